@@ -1,6 +1,9 @@
 # Errors, text and options: what the command shares with the library.
 add_library(verbena_base STATIC
+  config.cpp
+  options.cpp
   result.cpp
+  spelling.cpp
   text.cpp
 )
 target_include_directories(verbena_base PUBLIC
