@@ -1,6 +1,8 @@
 cmake_minimum_required(VERSION 3.22)
 project(Verbena VERSION 0.1.0 DESCRIPTION "A user-space RDMA stack" LANGUAGES C CXX)
 
+option(VERBENA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
 include(cmake/Toolchain.cmake)
 
 find_package(Threads REQUIRED)
@@ -8,3 +10,9 @@ find_package(fmt REQUIRED)
 find_package(tl-expected REQUIRED)
 
 add_subdirectory(src)
+
+if(VERBENA_BUILD_TESTS)
+  enable_testing()
+  include(cmake/Testing.cmake)
+  verbena_add_test_directory(tests)
+endif()

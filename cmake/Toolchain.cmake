@@ -7,13 +7,32 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Parsing headers is most of the cost of a small file, and a unity batch pays it once.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # A directory of their own, so that they never shadow the system's libraries by accident.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbena)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+find_program(VERBENA_CCACHE ccache)
+if(VERBENA_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER ${VERBENA_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${VERBENA_CCACHE})
+endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers -Werror)
+                    -Wno-missing-field-initializers)
+
+# Only with the compiler that CI uses: a newer one's new warning must not stop a user's build.
+set(is_ci_compiler OFF)
+if("${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" MATCHES "^GNU 12\\.")
+  set(is_ci_compiler ON)
+endif()
+option(VERBENA_WERROR "Treat warnings as errors" ${is_ci_compiler})
+if(VERBENA_WERROR)
+  add_compile_options(-Werror)
+endif()
 
 set(VERBENA_SANITIZE "" CACHE STRING "Sanitizers to build with, as given to -fsanitize=")
 if(VERBENA_SANITIZE)

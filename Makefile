@@ -1,0 +1,48 @@
+# Short names for the CMake presets and the scripts. `make help` lists them.
+
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+
+.PHONY: all demo test test-asan test-tsan bench lint format clean help
+.NOTPARALLEL:
+
+# $(call build,PRESET,PACKAGE GROUPS,TARGET)
+define build
+	@scripts/install-packages build $(2)
+	@cmake --preset $(1) --log-level=WARNING >/dev/null
+	@cmake --build --preset $(1) --parallel $(JOBS) --target $(3)
+endef
+
+all: ## Build the command and the libraries into build/
+	$(call build,release,,verbena)
+
+demo: all ## Move data between two processes, check it and time it
+	@build/bin/verbena demo
+
+test: ## Run the tests; ARGS go to ctest, as in ARGS='-R clients'
+	$(call build,release,test,all)
+	ctest --preset release --parallel $(JOBS) $(ARGS)
+
+test-asan: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
+test-tsan: ## Run the tests under ThreadSanitizer
+test-asan test-tsan: test-%:
+	$(call build,$*,test,all)
+	ctest --preset $* --parallel $(JOBS) $(ARGS)
+
+bench: ## Measure beside UCX and the machine's limits; ARGS=--help for choices
+	$(call build,release,bench,bench-programs)
+	@$(PYTHON) -B -m bench $(ARGS)
+
+lint: ## Check formatting and lint; ARGS may name files
+	@scripts/install-packages build lint
+	@scripts/lint --jobs $(JOBS) $(ARGS)
+
+format: ## Reformat C and C++
+	@scripts/install-packages lint
+	@scripts/lint --format $(ARGS)
+
+clean: ## Remove the build directories
+	rm -rf build build-asan build-tsan build-lint
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
