@@ -1,0 +1,24 @@
+// Starting a program on Verbena's libraries.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/result.h"
+
+namespace verbena::cli {
+
+// The directory of Verbena's libraries, found from this executable so that the tree can move.
+Result<std::string> library_directory();
+
+Result<void> set_variable(const std::string& name, const std::string& value);
+
+// Edits this process's environment so that whatever it executes loads the libraries in
+// `directory`. The user's own entries stay, and a second call changes nothing.
+Result<void> select_libraries(const std::string& directory);
+
+// Replaces this process with `command`, which thus gets its signals and gives its exit status.
+// Returns only on failure.
+Error execute(std::vector<std::string> command);
+
+}  // namespace verbena::cli
