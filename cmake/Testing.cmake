@@ -8,6 +8,7 @@ function(verbena_add_test_directory directory)
   set(CMAKE_UNITY_BUILD ${VERBENA_UNITY_TESTS})
   string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
   set(CMAKE_CXX_FLAGS_${build_type} "-Og -g1")
+  unset(CMAKE_RUNTIME_OUTPUT_DIRECTORY)  # bin/ is for the product.
   add_subdirectory(${directory})
 endfunction()
 
