@@ -11,6 +11,11 @@ find_package(tl-expected REQUIRED)
 
 add_subdirectory(src)
 
+# The benchmarks replace malloc, as a sanitizer does, and would measure nothing useful under one.
+if(PROJECT_IS_TOP_LEVEL AND NOT VERBENA_SANITIZE)
+  add_subdirectory(bench)
+endif()
+
 if(VERBENA_BUILD_TESTS)
   enable_testing()
   include(cmake/Testing.cmake)

@@ -1,0 +1,11 @@
+# The programs that `python3 -m bench` runs beside perftest and ucx_perftest.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(bench-limits limits.cpp)
+target_link_libraries(bench-limits PRIVATE Threads::Threads)
+
+add_executable(bench-verbs counters.cpp verbs.cpp)
+target_link_libraries(bench-verbs PRIVATE verbena_endpoint)
+
+add_custom_target(bench-programs)
+add_dependencies(bench-programs verbena bench-limits bench-verbs)

@@ -1,0 +1,60 @@
+"""What `make bench` measures, and what each figure is held against. Add a row here."""
+
+import dataclasses
+
+from bench.programs import (
+    COUNT, GIGABYTES_A_SECOND, MICROSECONDS, MILLIONS_A_SECOND, PERFTEST_BANDWIDTH,
+    PERFTEST_LATENCY, PERFTEST_RATE, UCX_BANDWIDTH, UCX_LATENCY, UCX_RATE, Measure, limit,
+    perftest, perftest_on_one_core, ucx, verbs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """A figure. Its bounds are on its ratio to the row named `beside`, or else on the figure."""
+
+    name: str
+    measure: Measure
+    beside: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+SMALL = "-s 8 -n 200000"
+BULK = "-s 65536 -n 50000"
+STREAM = "-s 8 -n 2000000"
+
+# perftest's search for the peak, which -N turns off, takes time quadratic in the iterations.
+ROWS = [
+    Row("limit.cache-line", limit("cache-line", MICROSECONDS)),
+    Row("limit.memcpy", limit("memcpy", GIGABYTES_A_SECOND)),
+    Row("limit.ring", limit("ring", GIGABYTES_A_SECOND)),
+    Row("limit.wake", limit("wake", MICROSECONDS)),
+    Row("limit.eventfd", limit("eventfd", MICROSECONDS)),
+
+    Row("ucx.lat", ucx(f"-t tag_lat {SMALL}", UCX_LATENCY)),
+    Row("ucx.bw", ucx(f"-t tag_bw {BULK}", UCX_BANDWIDTH)),
+    Row("ucx.rate", ucx(f"-t tag_bw {STREAM}", UCX_RATE)),
+
+    Row("send.lat", perftest(f"ib_send_lat {SMALL}", PERFTEST_LATENCY), "ucx.lat", at_most=2),
+    Row("send.bw", perftest(f"ib_send_bw -N {BULK}", PERFTEST_BANDWIDTH), "ucx.bw", at_least=1),
+    Row("send.rate", perftest(f"ib_send_bw -N {STREAM}", PERFTEST_RATE), "ucx.rate"),
+    Row("send.events", perftest("ib_send_lat -e -s 8 -n 10000", PERFTEST_LATENCY), "limit.eventfd"),
+    Row("send.one-core", perftest_on_one_core("ib_send_lat -n 10000"), at_most=2),
+    Row("write.lat", perftest("ib_write_lat -s 8 -n 5000", PERFTEST_LATENCY), "limit.wake",
+        at_most=1.5),
+    Row("write.bw", perftest(f"ib_write_bw -N {BULK}", PERFTEST_BANDWIDTH), "ucx.bw", at_least=1),
+    Row("read.lat", perftest("ib_read_lat -s 8 -n 20000", PERFTEST_LATENCY), "send.lat"),
+    Row("read.bw", perftest(f"ib_read_bw -N {BULK}", PERFTEST_BANDWIDTH), "ucx.bw", at_least=1),
+    Row("atomic.lat", perftest("ib_atomic_lat -n 20000", PERFTEST_LATENCY), "send.lat"),
+
+    Row("post.lat", verbs("latency", MICROSECONDS)),
+    Row("post.rate", verbs("rate", MILLIONS_A_SECOND)),
+    Row("post.system-calls", verbs("system-calls", COUNT), at_most=0),
+    Row("post.allocations", verbs("allocations", COUNT), at_most=0),
+    Row("wr.lat", verbs("latency wr", MICROSECONDS), "post.lat", at_most=1),
+    Row("wr.rate", verbs("rate wr", MILLIONS_A_SECOND), "post.rate", at_least=1),
+    Row("inline.lat", verbs("latency inline", MICROSECONDS), "post.lat"),
+    Row("inline.rate", verbs("rate inline", MILLIONS_A_SECOND), "post.rate"),
+    Row("ud.lat", verbs("latency ud", MICROSECONDS), "post.lat"),
+    Row("ud.rate", verbs("rate ud", MILLIONS_A_SECOND), "post.rate"),
+]
