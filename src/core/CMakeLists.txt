@@ -19,3 +19,31 @@ target_include_directories(verbena_base SYSTEM PUBLIC
 set_source_files_properties(text.cpp PROPERTIES
   COMPILE_DEFINITIONS FMT_HEADER_ONLY
   SKIP_UNITY_BUILD_INCLUSION ON)
+
+# What all devices share.
+add_library(verbena_core STATIC
+  address_handle.cpp
+  address_space.cpp
+  completion_queue.cpp
+  context.cpp
+  descriptor.cpp
+  device.cpp
+  domains.cpp
+  explain.cpp
+  futex.cpp
+  memory_region.cpp
+  names.cpp
+  object.cpp
+  port.cpp
+  posting.cpp
+  qp_creation.cpp
+  qp_rules.cpp
+  queue_pair.cpp
+  request_batch.cpp
+  shared_receive_queue.cpp
+  spin_lock.cpp
+  user_memory.cpp
+)
+target_link_libraries(verbena_core PUBLIC verbena_base verbena_wire)
+# Cancellation may unwind from any instruction of the wait there, so it must stay a frame of its own.
+set_source_files_properties(futex.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -fno-lto)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <string>
 #include <tl/expected.hpp>
 #include <utility>
@@ -10,10 +11,19 @@
 
 namespace verbena {
 
+// When a reason is printed. It is always recorded for verbenadv_last_error().
+enum class Voice : std::uint8_t {
+  kNow,
+  kUnlessCreatedLater,  // At exit, unless the program goes on to create that kind of object.
+  kUnlessEverCreated,   // The same, but an earlier one counts too: a search for a limit.
+  kNever,               // Programs ask in order to hear "no".
+};
+
 struct Error {
   int code = 0;
   std::string reason;
   const char* site = nullptr;  // The format string: failures with one site are repeats.
+  Voice voice = Voice::kNow;
 };
 
 template <class T>
@@ -32,6 +42,11 @@ template <class... Arguments>
 // The failure of the system call just made, as "cannot <action>: <errno's text>".
 [[gnu::cold]] Failure fail_errno(const char* action);
 
+inline Failure with_voice(Voice voice, Failure failure) {
+  failure.value().voice = voice;
+  return failure;
+}
+
 // Hands a failed result's error to a caller with another result type.
 template <class T>
 Failure pass_on(Result<T>& failed) {
@@ -41,8 +56,9 @@ Failure pass_on(Result<T>& failed) {
 }  // namespace verbena
 
 // Returns from the calling function if `expression`, a Result, has failed.
-#define VERBENA_TRY(expression)                                  \
-  do {                                                           \
-    if (auto verbena_tried = (expression); !verbena_tried)       \
-      [[unlikely]] { return ::verbena::pass_on(verbena_tried); } \
+#define VERBENA_TRY(expression)                                           \
+  do {                                                                    \
+    if (auto verbena_tried = (expression); !verbena_tried) [[unlikely]] { \
+      return ::verbena::pass_on(verbena_tried);                           \
+    }                                                                     \
   } while (false)

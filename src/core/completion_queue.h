@@ -1,0 +1,67 @@
+// Completion queues and their channels.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <span>
+
+#include "core/domains.h"
+#include "core/spin_lock.h"
+
+namespace verbena {
+
+class CompletionChannel : public ibv_comp_channel, public Object {
+ public:
+  CompletionChannel(Context& owner, int descriptor)
+      : ibv_comp_channel{&owner.context, descriptor, 0}, Object(owner, Kind::kCompletionChannel) {}
+
+  // Blocks unless the descriptor is non-blocking. It counts the event as delivered to its queue.
+  virtual Result<CompletionQueue*> next_event() = 0;
+};
+
+// ibv_cq is a prefix of ibv_cq_ex, so one object serves as both.
+class CompletionQueue : public ibv_cq_ex, public Object {
+ public:
+  CompletionQueue(Context& owner, const ibv_cq_init_attr_ex& attr);
+
+  ibv_cq* plain() { return ibv_cq_ex_to_cq(this); }
+  EventCount& completion_events() { return completion_events_; }
+  void after_fork() override;
+
+  // Takes up to `out.size()` completions. `last_time`, if given, gets the last one's timestamp.
+  virtual Result<int> poll(std::span<ibv_wc> out, Nanoseconds* last_time) = 0;
+  virtual Result<void> arm(bool solicited_only) = 0;
+  Result<void> resize(int entries);
+
+  // The extended API walks a cursor, which one thread holds from begin_walk() to end_walk().
+  // Both steps say whether there is a completion; a walk that finds none has not begun.
+  Result<bool> begin_walk();
+  Result<bool> step();
+  void end_walk() { cursor_lock_.unlock(); }
+  [[nodiscard]] const ibv_wc& current() const { return current_; }
+  [[nodiscard]] Nanoseconds current_time() const { return current_time_; }
+
+ protected:
+  // Returns the capacity that the queue now has.
+  virtual Result<int> change_capacity(int entries);
+  void wait_for_acknowledgements() override;
+
+ private:
+  EventCount completion_events_;
+  SpinLock cursor_lock_;
+  ibv_wc current_{};
+  Nanoseconds current_time_ = 0;
+};
+
+inline CompletionChannel& object_of(ibv_comp_channel* channel) {
+  return static_cast<CompletionChannel&>(*channel);
+}
+inline CompletionQueue& object_of(ibv_cq_ex* cq) { return static_cast<CompletionQueue&>(*cq); }
+inline CompletionQueue& object_of(ibv_cq* cq) {
+  return object_of(reinterpret_cast<ibv_cq_ex*>(cq));
+}
+
+// Providers get a copy of `attr` in which the fields that comp_mask leaves out are zero.
+Result<CompletionQueue*> create_completion_queue(Context& context, const ibv_cq_init_attr_ex& attr);
+
+}  // namespace verbena

@@ -1,0 +1,171 @@
+#include "core/context.h"
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "core/address_handle.h"
+#include "core/memory_region.h"
+#include "core/queue_pair.h"
+#include "core/shared_receive_queue.h"
+
+namespace verbena {
+namespace {
+
+// Guards the lists of contexts and objects, and is held across fork so that a child can walk them.
+constinit std::mutex lists_mutex;
+constinit Context* first_open = nullptr;
+
+}  // namespace
+
+Context::Context(Device& device) : verbs_context{} {
+  sz = sizeof(verbs_context);
+  context.device = &device;
+  context.cmd_fd = -1;
+  context.async_fd = -1;
+  context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr)
+}
+
+Result<Context*> Context::open(Device& device) {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] {
+    pthread_atfork([] { lists_mutex.lock(); }, [] { lists_mutex.unlock(); }, reset_all_after_fork);
+  });
+
+  Made<Context> made = device.open();
+  if (!made) return pass_on(made);
+  Context& opened = **made;
+  Result<ibv_device_attr_ex> attributes = opened.read_attributes();
+  if (!attributes) return pass_on(attributes);
+  opened.attributes_ = *attributes;
+
+  const std::scoped_lock locked(lists_mutex);
+  opened.next_open_ = std::exchange(first_open, &opened);
+  return made->release();
+}
+
+void Context::close(Context& context) {
+  // Users are newer than what they use, except after a bind or a re-registration.
+  while (context.newest_ != nullptr) {
+    for (Object* object = context.newest_; object != nullptr;) {
+      Object* older = object->older_;
+      if (!object->in_use()) {
+        (void)object->retire();
+        context.delist(*object);
+        delete object;
+      }
+      object = older;
+    }
+  }
+  {
+    const std::scoped_lock locked(lists_mutex);
+    Context** link = &first_open;
+    while (*link != &context) link = &(*link)->next_open_;
+    *link = context.next_open_;
+  }
+  delete &context;
+}
+
+void Context::reset_all_after_fork() {
+  reset_explanations_after_fork();
+  for (Context* open = first_open; open != nullptr; open = open->next_open_) {
+    open->after_fork();
+    for (Object* object = open->newest_; object != nullptr; object = object->older_) {
+      object->after_fork();
+    }
+  }
+  lists_mutex.unlock();
+}
+
+void Context::enlist(Object& object) {
+  note_created(object.kind_);
+  ++tallies_[static_cast<std::size_t>(object.kind_)].live;
+  const std::scoped_lock locked(lists_mutex);
+  object.older_ = std::exchange(newest_, &object);
+  if (object.older_ != nullptr) object.older_->newer_ = &object;
+}
+
+void Context::delist(Object& object) {
+  --tallies_[static_cast<std::size_t>(object.kind_)].live;
+  const std::scoped_lock locked(lists_mutex);
+  (object.newer_ != nullptr ? object.newer_->older_ : newest_) = object.older_;
+  if (object.older_ != nullptr) object.older_->newer_ = object.newer_;
+}
+
+Result<void> Context::destroy(Object& object) {
+  if (object.in_use()) return explain_busy(object);
+  VERBENA_TRY(object.retire());
+  object.wait_for_acknowledgements();
+  delist(object);
+  delete &object;
+  return {};
+}
+
+Failure Context::explain_busy(const Object& object) const {
+  const std::scoped_lock locked(lists_mutex);
+  const Object* example = nullptr;
+  unsigned count = 0;
+  for (const Object* user = newest_; user != nullptr; user = user->older_) {
+    if (!user->uses(object)) continue;
+    example = user;
+    ++count;
+  }
+  const std::string first = example != nullptr ? describe(example->subject()) : "a new object";
+  if (count <= 1) return fail(EBUSY, "still in use by {}; destroy that first", first);
+  return fail(EBUSY, "still in use by {} and {} more; destroy those first", first, count - 1);
+}
+
+Result<void> Context::check_port(std::uint32_t port) const {
+  if (port >= 1 && port <= limits().phys_port_cnt) return {};
+  return fail(EINVAL, "there is no port {}: ports count from 1, and phys_port_cnt is {}", port,
+              limits().phys_port_cnt);
+}
+
+Result<void> Context::check_owns(const Object& object, const char* field) const {
+  if (&object.owner() == this) return {};
+  return fail(EINVAL, "{} ({}) belongs to another context; objects work only with their own", field,
+              describe(object.subject()));
+}
+
+Result<void> Context::check_budget(Kind kind, int limit, const char* limit_name) const {
+  if (tallies_[static_cast<std::size_t>(kind)].live < limit) return {};
+  return fail(ENOMEM, "all {} that {} allows exist; destroy some first", limit, limit_name);
+}
+
+Failure Context::lacks(const char* feature) const {
+  Failure failure =
+      fail(EOPNOTSUPP, "{} has no {}", static_cast<const char*>(device().name), feature);
+  return with_voice(Voice::kUnlessCreatedLater, std::move(failure));
+}
+
+Made<SharedReceiveQueue> Context::make_shared_receive_queue(ibv_srq_init_attr_ex& /*attr*/) {
+  return lacks("shared receive queues");
+}
+
+Made<AddressHandle> Context::make_address_handle(ProtectionDomain& /*domain*/,
+                                                 const ibv_ah_attr& /*attr*/) {
+  return lacks("address handles");
+}
+
+Made<MemoryWindow> Context::make_memory_window(ProtectionDomain& /*domain*/, ibv_mw_type /*type*/) {
+  return lacks("memory windows");
+}
+
+Made<DeviceMemory> Context::make_device_memory(const ibv_alloc_dm_attr& /*attr*/) {
+  return lacks("device memory");
+}
+
+Made<XrcDomain> Context::make_xrc_domain(int /*descriptor*/, int /*open_flags*/) {
+  return lacks("XRC");
+}
+
+Made<QueuePair> Context::open_queue_pair(const ibv_qp_open_attr& /*attr*/) { return lacks("XRC"); }
+
+Result<void> Context::prefetch(ProtectionDomain& /*domain*/, ibv_advise_mr_advice /*advice*/,
+                               std::span<const ibv_sge> /*ranges*/) {
+  return lacks("on-demand paging");
+}
+
+Result<Nanoseconds> Context::read_device_clock() { return lacks("readable clock"); }
+
+}  // namespace verbena

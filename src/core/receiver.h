@@ -1,0 +1,56 @@
+// Posting receives, which works alike on a queue pair and on a shared receive queue.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "core/result.h"
+#include "core/spin_lock.h"
+
+namespace verbena {
+
+[[gnu::cold]] Failure refuse_scatter_list(std::uint64_t wr_id, int count, std::uint32_t limit);
+
+inline bool fits_scatter_limit(const ibv_sge* list, int count, std::uint32_t limit) {
+  return static_cast<std::uint32_t>(count) <= limit && (count == 0 || list != nullptr);
+}
+
+class Receiver {
+ public:
+  Receiver(const Receiver&) = delete;
+  Receiver& operator=(const Receiver&) = delete;
+
+  // The requests before a refused one are posted.
+  Result<void> post_receives(ibv_recv_wr* request, ibv_recv_wr*& refused) {
+    const Locked locked(receive_lock_);
+    for (; request != nullptr; request = request->next) {
+      Result<void> staged =
+          fits_scatter_limit(request->sg_list, request->num_sge, max_receive_sge_)
+              ? stage_receive(*request)
+              : refuse_scatter_list(request->wr_id, request->num_sge, max_receive_sge_);
+      if (!staged) [[unlikely]] {
+        refused = request;
+        commit_receives();
+        return staged;
+      }
+    }
+    commit_receives();
+    return {};
+  }
+
+ protected:
+  explicit Receiver(std::uint32_t max_sge) : max_receive_sge_(max_sge) {}
+  ~Receiver() = default;
+
+  // Writes a request where the device does not yet look; then shows it all that was staged.
+  virtual Result<void> stage_receive(const ibv_recv_wr& request) = 0;
+  virtual void commit_receives() = 0;
+
+  // Held around those two, and taken before any of a provider's locks.
+  SpinLock& receive_lock() { return receive_lock_; }
+
+ private:
+  SpinLock receive_lock_;
+  std::uint32_t max_receive_sge_;
+};
+
+}  // namespace verbena

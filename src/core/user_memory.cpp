@@ -1,0 +1,70 @@
+#include "core/user_memory.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/descriptor.h"
+
+namespace verbena {
+namespace {
+
+// For containers that forbid process_vm_readv: a pipe's two ends report a bad page just as well.
+bool copy_through_pipe(std::byte* to, const std::byte* from, std::size_t size) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
+  bool copied = true;
+  for (std::size_t done = 0; copied && done < size;) {
+    const long piece = syscall(SYS_write, ends[1], from + done, size - done);
+    copied = piece > 0 && syscall(SYS_read, ends[0], to + done, piece) == piece;
+    done += piece;
+  }
+  const NoCancel no_cancel;
+  for (const int end : ends) close(end);
+  return copied;
+}
+
+// The kernel checks both sides of a copy between a process and itself.
+bool guarded_copy(std::byte* to, const std::byte* from, std::size_t size) {
+  const iovec target{to, size};
+  const iovec source{const_cast<std::byte*>(from), size};  // NOLINT(*-const-cast): only read.
+  const long copied = syscall(SYS_process_vm_readv, gettid(), &target, 1, &source, 1, 0);
+  if (copied < 0 && errno != EFAULT) return copy_through_pipe(to, from, size);
+  return copied == static_cast<long>(size);
+}
+
+}  // namespace
+
+bool guarded_read(std::byte* to, const std::byte* user, std::size_t size) {
+  return guarded_copy(to, user, size);
+}
+
+bool guarded_write(std::byte* user, const std::byte* from, std::size_t size) {
+  return guarded_copy(user, from, size);
+}
+
+bool is_writable_word(std::byte* user) {
+  // Has the kernel add 0 to the word atomically, and wake nobody.
+  std::uint32_t unused = 0;
+  return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, nullptr, user,
+                 FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
+}
+
+Result<void> populate(void* address, std::size_t length, bool writable) {
+  VERBENA_TRY(check_mapped(address, length, writable));
+  // Linux 5.14. An older kernel refuses them, and the pages then come when they are used.
+  constexpr int kPopulateRead = 22;
+  constexpr int kPopulateWrite = 23;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(address) % sysconf(_SC_PAGESIZE);
+  madvise(static_cast<std::byte*>(address) - lead, length + lead,
+          writable ? kPopulateWrite : kPopulateRead);
+  return {};
+}
+
+}  // namespace verbena

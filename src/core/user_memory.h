@@ -1,0 +1,90 @@
+// The one way to touch the program's memory.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "core/result.h"
+
+namespace verbena {
+
+enum class MemoryMode : std::uint8_t {
+  kDirect,   // Checked at registration, and copied plainly ever after.
+  kGuarded,  // May be unmapped at any time, so the kernel does the copying.
+  kNull,     // Reads as zeros and swallows writes.
+};
+
+// Checks that every page is mapped, readable and, if asked, writable. Fails with EFAULT.
+Result<void> check_mapped(const void* address, std::size_t length, bool writable);
+
+// Faults the pages in, after the same check.
+Result<void> populate(void* address, std::size_t length, bool writable);
+
+// These return false instead of crashing on a bad page.
+[[nodiscard]] bool guarded_read(std::byte* to, const std::byte* user, std::size_t size);
+[[nodiscard]] bool guarded_write(std::byte* user, const std::byte* from, std::size_t size);
+[[nodiscard]] bool is_writable_word(std::byte* user);
+
+// Small messages are common enough to spare them the call.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  if (size >= 8 && size <= 16) {
+    std::memcpy(to, from, 8);
+    std::memcpy(to + size - 8, from + size - 8, 8);
+  } else {
+    std::memcpy(to, from, size);
+  }
+}
+
+// A place in the program's memory whose key has been checked.
+struct UserBytes {
+  std::byte* at = nullptr;
+  MemoryMode mode = MemoryMode::kDirect;
+
+  [[nodiscard]] bool read(std::byte* to, std::size_t size) const {
+    if (mode == MemoryMode::kGuarded) [[unlikely]]
+      return guarded_read(to, at, size);
+    if (mode == MemoryMode::kNull) [[unlikely]] {
+      std::memset(to, 0, size);
+    } else {
+      copy_bytes(to, at, size);
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool write(const std::byte* from, std::size_t size) const {
+    if (mode == MemoryMode::kGuarded) [[unlikely]]
+      return guarded_write(at, from, size);
+    if (mode == MemoryMode::kDirect) copy_bytes(at, from, size);
+    return true;
+  }
+
+  // Programs spin on the end of a write, so its last word, or else its last byte, lands last.
+  [[nodiscard]] bool write_ending_last(const std::byte* from, std::size_t size) const {
+    const bool word = size >= 8 && reinterpret_cast<std::uintptr_t>(at + size) % 8 == 0;
+    const std::size_t body = size - (word ? 8 : 1);
+    if (body != 0 && !write(from, body)) return false;
+    if (mode != MemoryMode::kDirect) [[unlikely]] {
+      return UserBytes{at + body, mode}.write(from + body, size - body);
+    }
+    if (word) {
+      std::uint64_t last = 0;
+      std::memcpy(&last, from + body, sizeof last);
+      std::atomic_ref(*reinterpret_cast<std::uint64_t*>(at + body))
+          .store(last, std::memory_order_release);
+    } else {
+      std::atomic_ref(at[body]).store(from[body], std::memory_order_release);
+    }
+    return true;
+  }
+
+  // The aligned word here, for a CPU atomic. Null if its page is missing.
+  [[nodiscard]] std::uint64_t* word() const {
+    if (mode != MemoryMode::kDirect && !is_writable_word(at)) [[unlikely]]
+      return nullptr;
+    return reinterpret_cast<std::uint64_t*>(at);
+  }
+};
+
+}  // namespace verbena
