@@ -1,0 +1,148 @@
+// The libc functions through which a library reaches the node. All else passes through.
+//
+// Each is defined under a name of ours and exported under libc's, so that fortified and 64-bit
+// redirections in the system's headers cannot rename it.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <atomic>
+#include <cstdarg>
+
+#include "harness/kernel.h"
+
+namespace verbena::model {
+namespace {
+
+// By descriptor. Read without the lock, since every write and close in the process asks.
+std::array<std::atomic<bool>, 65536> open_nodes;
+
+bool is_open_node(int file) {
+  return static_cast<std::size_t>(file) < open_nodes.size() && open_nodes[file];
+}
+
+bool names_node(const char* path) {
+  return path != nullptr && std::strcmp(path, "/dev/infiniband/uverbs0") == 0;
+}
+
+// A stock library checks for a character device with the number that sysfs gives.
+const char* real_path(const char* path) { return names_node(path) ? "/dev/null" : path; }
+
+template <class Function>
+Function* from_libc(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+int fail_with(int code) {
+  errno = code;
+  return -1;
+}
+
+int open_path(const char* path, int flags, mode_t mode) {
+  static auto* const next = from_libc<int(const char*, int, ...)>("open");
+  const int file = next(real_path(path), flags, mode);
+  if (file >= 0 && names_node(path)) open_nodes.at(file) = true;
+  return file;
+}
+
+}  // namespace
+
+#define REPLACES(name) __asm__(name) __attribute__((visibility("default")))
+extern "C" {
+int model_open(const char* path, int flags, ...) REPLACES("open");
+int model_open64(const char* path, int flags, ...) REPLACES("open64")
+    __attribute__((alias("open")));
+int model_fortified_open(const char* path, int flags) REPLACES("__open_2");
+int model_stat(const char* path, void* status) REPLACES("stat");
+int model_stat64(const char* path, void* status) REPLACES("stat64");
+int model_versioned_stat(int version, const char* path, void* status) REPLACES("__xstat");
+int model_socket(int family, int type, int protocol) REPLACES("socket");
+int model_ioctl(int file, unsigned long request, ...) REPLACES("ioctl");
+ssize_t model_write(int file, const void* data, std::size_t size) REPLACES("write");
+void* model_mmap(void* address, std::size_t size, int protection, int flags, int file, off_t offset)
+    REPLACES("mmap");
+void* model_mmap64(void* address, std::size_t size, int protection, int flags, int file,
+                   off_t offset) REPLACES("mmap64");
+int model_close(int file) REPLACES("close");
+}
+
+int model_open(const char* path, int flags, ...) {
+  std::va_list rest;
+  va_start(rest, flags);
+  const bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+  const mode_t mode = creates ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  return open_path(path, flags, mode);
+}
+
+int model_fortified_open(const char* path, int flags) { return open_path(path, flags, 0); }
+
+int model_stat(const char* path, void* status) {
+  static auto* const next = from_libc<decltype(model_stat)>("stat");
+  return next(real_path(path), status);
+}
+
+int model_stat64(const char* path, void* status) { return model_stat(path, status); }
+
+int model_versioned_stat(int /*version*/, const char* path, void* status) {
+  return model_stat(path, status);
+}
+
+// With no netlink and no ioctl, a library falls back on sysfs and write().
+int model_socket(int family, int type, int protocol) {
+  static auto* const next = from_libc<decltype(model_socket)>("socket");
+  if (family == AF_NETLINK && protocol == NETLINK_RDMA) return fail_with(EPROTONOSUPPORT);
+  return next(family, type, protocol);
+}
+
+int model_ioctl(int file, unsigned long request, ...) {
+  static auto* const next = from_libc<decltype(model_ioctl)>("ioctl");
+  if (is_open_node(file)) return fail_with(ENOTTY);
+  std::va_list rest;
+  va_start(rest, request);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  return next(file, request, argument);
+}
+
+ssize_t model_write(int file, const void* data, std::size_t size) {
+  static auto* const next = from_libc<decltype(model_write)>("write");
+  if (!is_open_node(file)) return next(file, data, size);
+  const std::lock_guard held(Kernel::instance().lock);
+  try {
+    Kernel::instance().execute(file, {static_cast<const std::byte*>(data), size});
+    return static_cast<ssize_t>(size);
+  } catch (const Refusal& refusal) {
+    return fail_with(refusal.code);
+  }
+}
+
+void* model_mmap(void* address, std::size_t size, int protection, int flags, int file,
+                 off_t offset) {
+  static auto* const next = from_libc<decltype(model_mmap)>("mmap");
+  if ((flags & MAP_ANONYMOUS) || !is_open_node(file)) {
+    return next(address, size, protection, flags, file, offset);
+  }
+  const std::lock_guard held(Kernel::instance().lock);
+  return Memory::map(offset, address, size, protection, flags);
+}
+
+void* model_mmap64(void* address, std::size_t size, int protection, int flags, int file,
+                   off_t offset) {
+  return model_mmap(address, size, protection, flags, file, offset);
+}
+
+int model_close(int file) {
+  static auto* const next = from_libc<decltype(model_close)>("close");
+  if (is_open_node(file)) {
+    const std::lock_guard held(Kernel::instance().lock);
+    open_nodes[file] = false;
+    Kernel::instance().release(file);
+  }
+  return next(file);
+}
+
+}  // namespace verbena::model
