@@ -40,3 +40,27 @@ if(VERBENA_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
 endif()
+
+option(VERBENA_LTO "Optimise libibverbs across files in a Release build" ON)
+
+# Optimises `target` and the static libraries of ours that it links as one program: the data path
+# crosses several of them. Call it once they all exist.
+function(verbena_optimise_across_libraries target)
+  if(NOT VERBENA_LTO OR NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+    return()
+  endif()
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT supported LANGUAGES CXX)
+  # GCC's driver links such objects into any program; Clang's needs every one of them to opt in.
+  if(NOT supported OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    return()
+  endif()
+  set(pending ${target})
+  while(pending)
+    list(POP_FRONT pending library)
+    set_target_properties(${library} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    get_target_property(linked ${library} LINK_LIBRARIES)
+    list(FILTER linked INCLUDE REGEX "^verbena_")
+    list(APPEND pending ${linked})
+  endwhile()
+endfunction()

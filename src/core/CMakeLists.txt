@@ -26,11 +26,13 @@ add_library(verbena_core STATIC
   address_space.cpp
   completion_queue.cpp
   context.cpp
+  descriptions.cpp
   descriptor.cpp
   device.cpp
   domains.cpp
   explain.cpp
   futex.cpp
+  kernel_records.cpp
   memory_region.cpp
   names.cpp
   object.cpp
@@ -39,9 +41,11 @@ add_library(verbena_core STATIC
   qp_creation.cpp
   qp_rules.cpp
   queue_pair.cpp
+  rates.cpp
   request_batch.cpp
   shared_receive_queue.cpp
   spin_lock.cpp
+  sysfs.cpp
   user_memory.cpp
 )
 target_link_libraries(verbena_core PUBLIC verbena_base verbena_wire)

@@ -151,6 +151,9 @@ void RequestBatch::set_inline(const ibv_data_buf* pieces, std::size_t count) {
   const bool in_place = count == 1 && lacking_ == 0;
   std::size_t length = 0;
   for (const ibv_data_buf& piece : std::span(pieces, count)) {
+    if (piece.addr == nullptr && piece.length != 0) [[unlikely]] {
+      return spoil(fail(EINVAL, "wr_id {:#x}: the inline data's address is NULL", pending_.wr_id));
+    }
     if (piece.length > kept_bytes_.size() - length) [[unlikely]] {
       return spoil(
           fail(EINVAL, "wr_id {:#x}: {} bytes are inline, but the QP's max_inline_data is {}",

@@ -1,0 +1,48 @@
+#include "core/rates.h"
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <array>
+
+namespace verbena {
+namespace {
+
+struct Rate {
+  unsigned code;
+  int mbps;  // Signalling rate, with the encoding's overhead.
+  int multiple = -1;
+};
+
+constexpr unsigned kRate800 = 23;  // Older headers lack these two.
+constexpr unsigned kRate1200 = 24;
+
+constexpr auto kRates = std::to_array<Rate>({
+    {IBV_RATE_2_5_GBPS, 2'500, 1},     {IBV_RATE_5_GBPS, 5'000, 2},
+    {IBV_RATE_10_GBPS, 10'000, 4},     {IBV_RATE_14_GBPS, 14'062},
+    {IBV_RATE_20_GBPS, 20'000, 8},     {IBV_RATE_25_GBPS, 25'781},
+    {IBV_RATE_28_GBPS, 28'125, 11},    {IBV_RATE_30_GBPS, 30'000, 12},
+    {IBV_RATE_40_GBPS, 40'000, 16},    {IBV_RATE_50_GBPS, 53'125, 20},
+    {IBV_RATE_56_GBPS, 56'250},        {IBV_RATE_60_GBPS, 60'000, 24},
+    {IBV_RATE_80_GBPS, 80'000, 32},    {IBV_RATE_100_GBPS, 103'125},
+    {IBV_RATE_112_GBPS, 112'500},      {IBV_RATE_120_GBPS, 120'000, 48},
+    {IBV_RATE_168_GBPS, 168'750},      {IBV_RATE_200_GBPS, 206'250},
+    {IBV_RATE_300_GBPS, 309'375},      {IBV_RATE_400_GBPS, 425'000, 160},
+    {IBV_RATE_600_GBPS, 637'500, 240}, {kRate800, 850'000, 320},
+    {kRate1200, 1'275'000, 480},
+});
+
+template <class Value>
+Rate find_rate(Value Rate::*field, Value value) {
+  const auto* found = std::ranges::find(kRates, value, field);
+  return value > 0 && found != kRates.end() ? *found : Rate{IBV_RATE_MAX, -1};
+}
+
+}  // namespace
+
+int rate_to_multiple(unsigned rate) { return find_rate(&Rate::code, rate).multiple; }
+int rate_to_mbps(unsigned rate) { return find_rate(&Rate::code, rate).mbps; }
+unsigned rate_from_multiple(int multiple) { return find_rate(&Rate::multiple, multiple).code; }
+unsigned rate_from_mbps(int mbps) { return find_rate(&Rate::mbps, mbps).code; }
+
+}  // namespace verbena

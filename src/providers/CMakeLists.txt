@@ -1,0 +1,2 @@
+add_library(verbena_providers STATIC devices.cpp)
+target_link_libraries(verbena_providers PUBLIC verbena_core)

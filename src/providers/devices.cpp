@@ -1,0 +1,38 @@
+#include "providers/devices.h"
+
+#include <atomic>
+#include <vector>
+
+#include "core/config.h"
+#include "core/explain.h"
+
+namespace verbena {
+namespace {
+
+using DeviceList = std::vector<std::unique_ptr<Device>>;
+
+// Never freed: other threads, and the program's own destructors, may use a device during exit.
+constinit std::atomic<const DeviceList*> published_devices{nullptr};
+
+Result<std::unique_ptr<DeviceList>> find_devices() {
+  Result<Config> config = config_from_environment();
+  if (!config) return pass_on(config);
+  set_quiet(config->quiet);
+  auto devices = std::make_unique<DeviceList>();
+  return devices;
+}
+
+}  // namespace
+
+// There is no lock for a fork to leave held. Threads that race each make a list and one is kept, so
+// making a Device must have no effect beyond the object.
+Result<std::span<const std::unique_ptr<Device>>> all_devices() {
+  const DeviceList* devices = published_devices.load();
+  if (devices != nullptr) return *devices;
+  Result<std::unique_ptr<DeviceList>> found = find_devices();
+  if (!found) return pass_on(found);
+  if (published_devices.compare_exchange_strong(devices, found->get())) devices = found->release();
+  return *devices;
+}
+
+}  // namespace verbena

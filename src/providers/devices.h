@@ -1,0 +1,15 @@
+// The devices of this process, from every provider.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "core/device.h"
+#include "core/result.h"
+
+namespace verbena {
+
+// The first call that succeeds reads the configuration and fixes the list for good.
+Result<std::span<const std::unique_ptr<Device>>> all_devices();
+
+}  // namespace verbena
