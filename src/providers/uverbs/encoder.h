@@ -72,9 +72,9 @@ class Message {
   std::size_t response_size_;
   Payload payload_;
   // The core's part and then the driver's. The request leaves room in front for a header.
-  alignas(8) std::array<std::byte, kHeaderRoom + kMaxCoreSize + kMaxPayloadSize> request_;
-  alignas(8) std::array<std::byte, kMaxCoreSize + kMaxPayloadSize> response_;
-  alignas(8) std::array<std::byte, 24 + 5 * 16> ioctl_;
+  alignas(8) std::array<std::byte, kHeaderRoom + kMaxCoreSize + kMaxPayloadSize + 8> request_;
+  alignas(8) std::array<std::byte, kMaxCoreSize + kMaxPayloadSize + 8> response_;
+  alignas(8) std::array<std::byte, 24 + 5 * 16> ioctl_;  // A header and five attributes.
 };
 
 }  // namespace verbena::uverbs

@@ -28,6 +28,8 @@ class Handle {
   [[nodiscard]] std::uint32_t number() const { return number_; }
   // Whether a parent process made the object.
   [[nodiscard]] bool is_inherited() const;
+  // Refuses a change to an inherited object, which the parent would feel.
+  Result<void> check_ours() const;
   void route_events_to(Object& object) const;
   // After a failure the object is as it was.
   Result<void> destroy();

@@ -1,0 +1,18 @@
+// What only RDMA netlink tells about a device.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace verbena::uverbs {
+
+struct NetlinkFacts {
+  int index = -1;
+  std::optional<std::uint32_t> driver_id;
+};
+
+// Sandboxes often forbid netlink and old kernels lack the questions, so this may learn nothing.
+NetlinkFacts ask_netlink(std::string_view device_name);
+
+}  // namespace verbena::uverbs
