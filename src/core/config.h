@@ -18,6 +18,8 @@ struct Config {
   std::string fabric = "default";
   unsigned count = 1;
   LinkLayer link_layer = LinkLayer::kEthernet;
+  bool soft_devices = true;
+  bool kernel_devices = false;
   bool quiet = false;
 };
 

@@ -78,6 +78,15 @@ Result<void> parse_link_layer(std::string_view value, Config& config) {
                     config.link_layer);
 }
 
+Result<void> parse_devices(std::string_view value, Config& config) {
+  std::pair<bool, bool> offered;
+  VERBENA_TRY(parse_word(
+      value, {{"soft", {true, false}}, {"kernel", {false, true}}, {"all", {true, true}}}, offered));
+  config.soft_devices = offered.first;
+  config.kernel_devices = offered.second;
+  return {};
+}
+
 Result<void> parse_quiet(std::string_view value, Config& config) {
   return parse_switch(value, config.quiet);
 }
@@ -87,6 +96,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"count", "N", "Offer N devices, from verbena0 up (default: 1)", parse_count},
     {"link-layer", "LAYER", "ethernet for RoCE v2 (default), or infiniband for LIDs",
      parse_link_layer},
+    {"devices", "WHICH", "soft (default), kernel for rxe and adapters, or all", parse_devices},
     {"quiet", "", "Print no reasons for failed verbs", parse_quiet},
 });
 

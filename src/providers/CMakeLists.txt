@@ -1,2 +1,6 @@
-add_library(verbena_providers STATIC devices.cpp)
+add_subdirectory(uverbs)
+add_subdirectory(rxe)
+
+add_library(verbena_providers STATIC devices.cpp kernel_providers.cpp)
 target_link_libraries(verbena_providers PUBLIC verbena_core)
+target_link_libraries(verbena_providers PRIVATE verbena_rxe)

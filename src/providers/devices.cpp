@@ -5,6 +5,7 @@
 
 #include "core/config.h"
 #include "core/explain.h"
+#include "providers/kernel_providers.h"
 
 namespace verbena {
 namespace {
@@ -19,6 +20,7 @@ Result<std::unique_ptr<DeviceList>> find_devices() {
   if (!config) return pass_on(config);
   set_quiet(config->quiet);
   auto devices = std::make_unique<DeviceList>();
+  if (config->kernel_devices) add_kernel_devices(*devices);
   return devices;
 }
 
