@@ -21,8 +21,7 @@ endforeach()
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/libibverbs.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "${versions}")
 
-# These files are mostly the same headers, so one unit is much quicker to build.
-set_target_properties(ibverbs PROPERTIES SOVERSION 1 LINK_DEPENDS ${version_script} UNITY_BUILD ON)
+set_target_properties(ibverbs PROPERTIES SOVERSION 1 LINK_DEPENDS ${version_script})
 # nodelete: our thread and fork handlers may outlive a dlclose.
 target_link_options(ibverbs PRIVATE
   LINKER:--version-script=${version_script},--exclude-libs,ALL,--gc-sections
