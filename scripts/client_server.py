@@ -106,16 +106,18 @@ def run_alone(command: Sequence[str], timeout: float = 120) -> Output:
     return output
 
 
-def run_pair(command: Sequence[str], timeout: float = 120) -> tuple[Output, Output]:
+def run_pair(command: Sequence[str], timeout: float = 120,
+             launchers: Sequence[Sequence[str]] = ((), ())) -> tuple[Output, Output]:
     """Return the outputs of the server `command -p PORT` and the client `command -p PORT HOST`.
 
     perftest, ucx_perftest and the ibv_*_pingpong programs all follow that convention.
+    `launchers` are words to put before the server's command and before the client's.
     """
     with contextlib.ExitStack() as stack:
         port = stack.enter_context(reserved_port())
-        server = Program([*command, "-p", str(port)], stack)
+        server = Program([*launchers[0], *command, "-p", str(port)], stack)
         await_listening(server, port, timeout)
-        client = Program([*server.command, LOOPBACK], stack)
+        client = Program([*launchers[1], *command, "-p", str(port), LOOPBACK], stack)
         await_success([server, client], timeout)
         outputs = server.output(), client.output()
     return outputs
