@@ -60,6 +60,7 @@ class QueuePair : public QueuePairAbi, public Object, public Receiver {
 
  protected:
   void set_qp_number(std::uint32_t qp_number);
+  [[nodiscard]] const SpinLock& send_lock() const { return send_lock_; }
 
   // Called with the send lock held. Writes a request where the device does not yet look; then shows
   // the device all that was staged, or forgets it.

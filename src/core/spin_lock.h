@@ -31,6 +31,8 @@ class SpinLock {
     word_.store(word_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
+  // If not, the last holder's stores are visible, and the next holder sees what preceded this.
+  [[nodiscard]] bool is_held() const { return (word_.load() & 1) != 0; }
   // Returns once whoever holds the lock now has released it, without competing for it.
   void wait_for_holder() const;
 
