@@ -1,5 +1,6 @@
 add_subdirectory(wire)
 add_subdirectory(core)
+add_subdirectory(transport)
 add_subdirectory(providers)
 add_subdirectory(abi)
 add_subdirectory(compat)

@@ -12,7 +12,7 @@ using Nanoseconds = std::int64_t;
 inline constexpr Nanoseconds kMicrosecond = 1'000;
 inline constexpr Nanoseconds kMillisecond = 1'000'000;
 inline constexpr Nanoseconds kSecond = 1'000'000'000;
-inline constexpr Nanoseconds kNever = std::numeric_limits<Nanoseconds>::max();
+inline constexpr Nanoseconds kNoDeadline = std::numeric_limits<Nanoseconds>::max();
 
 inline Nanoseconds read_clock(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time{};

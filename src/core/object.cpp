@@ -25,7 +25,7 @@ Result<void> EventCount::acknowledge(std::uint32_t count) {
 }
 
 void EventCount::wait_until_acknowledged(Subject subject, const char* verb) {
-  Nanoseconds complain_at = kNever;
+  Nanoseconds complain_at = kNoDeadline;
   for (bool first = true;; first = false) {
     const std::uint32_t seen = acknowledged_.fetch_or(1) | 1;
     const std::int32_t owed = events_owed(delivered(), seen);
@@ -36,9 +36,9 @@ void EventCount::wait_until_acknowledged(Subject subject, const char* verb) {
               fail(EBUSY, "its destruction waits for {} events that {} has not yet acknowledged",
                    owed, verb)
                   .value());
-      complain_at = kNever;
+      complain_at = kNoDeadline;
     }
-    wait_briefly(acknowledged_, seen, complain_at == kNever ? 3600 * kSecond : kSecond);
+    wait_briefly(acknowledged_, seen, complain_at == kNoDeadline ? 3600 * kSecond : kSecond);
   }
 }
 

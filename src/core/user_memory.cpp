@@ -56,6 +56,13 @@ bool is_writable_word(std::byte* user) {
                  FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_LT, 0)) >= 0;
 }
 
+Result<void> persist(void* address, std::size_t length) {
+  const NoCancel no_cancel;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(address) % sysconf(_SC_PAGESIZE);
+  if (msync(static_cast<std::byte*>(address) - lead, length + lead, MS_SYNC) == 0) return {};
+  return fail_errno("make the range persistent");
+}
+
 Result<void> populate(void* address, std::size_t length, bool writable) {
   VERBENA_TRY(check_mapped(address, length, writable));
   // Linux 5.14. An older kernel refuses them, and the pages then come when they are used.

@@ -22,6 +22,9 @@ Result<void> check_mapped(const void* address, std::size_t length, bool writable
 // Faults the pages in, after the same check.
 Result<void> populate(void* address, std::size_t length, bool writable);
 
+// Writes the range to the file that backs it, if one does.
+Result<void> persist(void* address, std::size_t length);
+
 // These return false instead of crashing on a bad page.
 [[nodiscard]] bool guarded_read(std::byte* to, const std::byte* user, std::size_t size);
 [[nodiscard]] bool guarded_write(std::byte* user, const std::byte* from, std::size_t size);

@@ -1,0 +1,23 @@
+#include "transport/receive_queue.h"
+
+#include <cstring>
+
+namespace verbena::transport {
+
+Result<void> ReceiveQueue::allocate(std::uint32_t capacity, std::uint32_t max_sge, DomainId domain,
+                                    ProtectionDomain* lender, Kind kind) {
+  max_sge_ = max_sge;
+  domain_ = domain;
+  const std::uint32_t slots = capacity == 0 ? 0 : std::bit_ceil(capacity);
+  Result<QueueMemory> memory = QueueMemory::allocate(lender, kind, slots * stride());
+  if (!memory) return pass_on(memory);
+  for (std::uint32_t position = claimed_; position != posted_; ++position) {
+    std::memcpy(memory->data() + (position & (slots - 1)) * stride(), &at(position), stride());
+  }
+  memory_ = std::move(*memory);
+  mask_ = slots - 1;
+  capacity_ = capacity;
+  return {};
+}
+
+}  // namespace verbena::transport

@@ -1,0 +1,207 @@
+// Requester: from the send queue to packets, and from either to completions.
+#pragma once
+
+#include "transport/requester.h"
+#include "transport/scatter_list.h"
+
+namespace verbena::transport {
+
+template <class H>
+void Requester<H>::transmit() {
+  while (has_unsent() && is_running() && !at_.rnr_waiting) {
+    SendEntry& entry = queue_.at(at_.next);
+    const wire::Operation operation = entry.opcode().operation;
+    if (at_.next == at_.started) {
+      if (!may_start(entry)) return;
+      ++at_.started;
+      if (operation == wire::Operation::kNone) [[unlikely]] {
+        ++at_.next;
+        run_locally(entry);
+        continue;
+      }
+      entry.first_psn = at_.unassigned;
+      at_.unassigned += psn_count(entry);
+      if (wire::needs_response(operation)) ++at_.awaiting_response;
+    }
+    if (!(wire::needs_response(operation) ? send_request_for_response(entry)
+                                          : send_message(entry))) {
+      return;
+    }
+    ++at_.next;
+    at_.offset = 0;
+    if (!wire::is_reliable(connection_.service)) {
+      at_.acked = at_.sent;
+      complete_oldest(IBV_WC_SUCCESS);
+    }
+  }
+}
+
+// Whatever holds a request back ends with a completion, after which transmit() runs again.
+template <class H>
+bool Requester<H>::may_start(SendEntry& entry) {
+  if (connection_.state != IBV_QPS_RTS) return false;
+  const wire::Operation operation = entry.opcode().operation;
+  const bool datagram =
+      connection_.service == wire::Service::kUd && operation != wire::Operation::kNone;
+  const std::uint32_t limit = datagram ? 1U << connection_.mtu_shift : kMaxMessageSize;
+  if (entry.length > limit) [[unlikely]] {
+    if (is_idle()) {
+      fail_oldest(IBV_WC_LOC_LEN_ERR,
+                  fail(EMSGSIZE, "it is {} bytes long, but {} is {}", entry.length,
+                       datagram ? "the MTU" : "max_msg_sz", limit));
+    }
+    return false;
+  }
+  if (operation == wire::Operation::kNone) return is_idle();
+  if (connection_.service == wire::Service::kXrc &&
+      !host_.can_route(*queue_.routing(entry), is_idle())) {
+    return false;
+  }
+  if (is_idle()) return true;
+  if (at_.awaiting_response != 0) {
+    if (entry.has(IBV_SEND_FENCE)) return false;
+    if (wire::needs_response(operation) && at_.awaiting_response >= connection_.max_reads_out) {
+      return false;
+    }
+  }
+  return at_.unassigned + psn_count(entry) - at_.acked < wire::kPsnWindow;
+}
+
+template <class H>
+wire::Packet Requester<H>::packet_for(const SendEntry& entry) const {
+  const bool datagram = connection_.service == wire::Service::kUd;
+  // A Q_Key with its top bit set stands for the QP's own (IBA 10.2.5).
+  const bool own_qkey = datagram && (entry.key >> 31) != 0;
+  return {
+      .operation = entry.opcode().operation,
+      .service = connection_.service,
+      .flags = connection_.rnr_retry == 0 && wire::is_reliable(connection_.service)
+                   ? wire::kNoRnrRetry
+                   : std::uint8_t{0},
+      .mtu_shift = connection_.mtu_shift,
+      .dest_qp = datagram ? entry.dest_qp : connection_.dest_qp,
+      .psn = static_cast<std::uint32_t>(entry.first_psn + (at_.offset >> connection_.mtu_shift)) &
+             wire::kPsnMask,
+      .immediate = entry.immediate,
+      .key = own_qkey ? connection_.qkey : entry.key,
+      .length = entry.length,
+      .address = entry.address};
+}
+
+// Completions keep their order, so a request with a bad key waits until it is the oldest to fail.
+template <class H>
+bool Requester<H>::fill(SendEntry& entry, std::span<std::byte> payload) {
+  if (entry.has(IBV_SEND_INLINE)) {
+    copy_bytes(payload.data(), queue_.inline_data(entry) + at_.offset, payload.size());
+    return true;
+  }
+  ScatterList list(host_.keys(), connection_.domain, queue_.scatter_list(entry));
+  if (list.gather(at_.offset, payload)) [[likely]]
+    return true;
+  if (at_.next == at_.done) fail_oldest(IBV_WC_LOC_PROT_ERR, list.refusal());
+  return false;
+}
+
+template <class H>
+void Requester<H>::note_sent(std::uint64_t end) {
+  at_.sent = std::max(at_.sent, end);
+  if (!host_.is_lossless() && wire::is_reliable(connection_.service) &&
+      at_.deadline == kNoDeadline) {
+    start_timeout();
+  }
+}
+
+template <class H>
+bool Requester<H>::send_message(SendEntry& entry) {
+  const Opcode& opcode = entry.opcode();
+  const bool notifies = opcode.operation == wire::Operation::kSend || opcode.wire_flags != 0;
+  const bool reliable = wire::is_reliable(connection_.service);
+  for (bool last = false; !last;) {
+    const std::size_t size = std::min<std::size_t>(entry.length - at_.offset, host_.max_payload());
+    last = at_.offset + size == entry.length;
+    wire::Packet packet = packet_for(entry);
+    if (at_.offset == 0) packet.flags |= wire::kFirst;
+    if (last) packet.flags |= wire::kLast | opcode.wire_flags;
+    if (last && notifies && entry.has(IBV_SEND_SOLICITED)) packet.flags |= wire::kSolicited;
+    if (reliable && (last || !host_.is_lossless())) packet.flags |= wire::kAckRequest;
+
+    std::byte* payload = host_.reserve(packet, queue_.routing(entry), size);
+    if (payload == nullptr || !fill(entry, {payload, size})) return false;
+    host_.commit();
+    at_.offset += static_cast<std::uint32_t>(size);
+    note_sent(entry.first_psn + wire::psn_count(at_.offset, connection_.mtu_shift));
+  }
+  return true;
+}
+
+template <class H>
+bool Requester<H>::send_request_for_response(SendEntry& entry) {
+  wire::Packet packet = packet_for(entry);
+  packet.flags |= wire::kFirst | wire::kLast;
+  packet.address += at_.offset;  // A read that is retried asks only for what is missing.
+  packet.length -= at_.offset;
+  const bool has_operands = wire::is_atomic(packet.operation);
+  const bool has_value = packet.operation == wire::Operation::kAtomicWrite;
+  const std::size_t size = has_operands ? sizeof entry.operands : has_value ? entry.length : 0;
+
+  std::byte* payload = host_.reserve(packet, queue_.routing(entry), size);
+  if (payload == nullptr) return false;
+  if (has_operands) std::memcpy(payload, &entry.operands, size);
+  if (has_value && !fill(entry, {payload, size})) return false;
+  host_.commit();
+  note_sent(entry.first_psn + psn_count(entry));
+  return true;
+}
+
+template <class H>
+void Requester<H>::run_locally(SendEntry& entry) {
+  KeyTable& keys = host_.keys();
+  const DomainId domain = connection_.domain;
+  const bool copies = entry.code == IBV_WR_DRIVER1;
+  Result<void> done = copies ? copy_locally(keys, domain, queue_, entry)
+                      : entry.code == IBV_WR_BIND_MW
+                          ? keys.bind(queue_.binding(entry), domain, connection_.qp_number)
+                          : keys.invalidate(entry.immediate, domain, 0);
+  if (!done) return fail_oldest(copies ? IBV_WC_LOC_PROT_ERR : IBV_WC_MW_BIND_ERR, pass_on(done));
+  complete_oldest(IBV_WC_SUCCESS);
+}
+
+template <class H>
+void Requester<H>::complete_oldest(ibv_wc_status status, std::uint32_t ticket) {
+  const SendEntry& entry = queue_.at(at_.done++);
+  if (status == IBV_WC_SUCCESS && !entry.has(IBV_SEND_SIGNALED)) return;
+  ibv_wc completion{.wr_id = entry.wr_id,
+                    .status = status,
+                    .opcode = static_cast<ibv_wc_opcode>(entry.opcode().completion),
+                    .vendor_err = ticket,
+                    .byte_len = entry.length,
+                    .qp_num = connection_.qp_number};
+  const std::uint32_t slots = at_.done - std::exchange(at_.reported, at_.done);
+  if (!host_.complete_send(completion, slots) && connection_.state != IBV_QPS_ERR) [[unlikely]] {
+    connection_.state = IBV_QPS_ERR;
+    host_.raise(IBV_EVENT_QP_FATAL);
+  }
+}
+
+// On the unreliable services an error stops only the send queue (IBA 10.3.1.6).
+template <class H>
+void Requester<H>::fail_oldest(ibv_wc_status status, const Failure& why) {
+  connection_.state = wire::is_reliable(connection_.service) ? IBV_QPS_ERR : IBV_QPS_SQE;
+  const Failure reason = explain_failed_request(queue_.at(at_.done), status, why.value());
+  complete_oldest(status, host_.explain(reason.value()));
+}
+
+template <class H>
+void Requester<H>::flush() {
+  while (at_.done != queue_.posted()) complete_oldest(IBV_WC_WR_FLUSH_ERR);
+  const std::uint64_t psn = at_.unassigned;
+  at_ = {.done = at_.done, .next = at_.done, .started = at_.done, .reported = at_.reported};
+  at_.acked = at_.sent = at_.unassigned = psn;
+}
+
+template <class H>
+void Requester<H>::report_drain() {
+  if (is_idle() && std::exchange(at_.notify_drain, false)) host_.raise(IBV_EVENT_SQ_DRAINED);
+}
+
+}  // namespace verbena::transport

@@ -1,0 +1,106 @@
+// Responder: sending what is owed, in PSN order, as room allows.
+#pragma once
+
+#include "transport/responder.h"
+
+namespace verbena::transport {
+
+template <class H>
+wire::Packet Responder<H>::reply(wire::Operation operation, std::uint32_t psn) const {
+  return {.operation = operation,
+          .service = connection_.service,
+          .mtu_shift = connection_.mtu_shift,
+          .dest_qp = connection_.dest_qp,
+          .psn = psn & wire::kPsnMask};
+}
+
+template <class H>
+void Responder<H>::owe(std::uint8_t syndrome, std::uint32_t psn) {
+  at_.owed_syndrome = syndrome;
+  at_.owed_psn = psn;
+}
+
+template <class H>
+void Responder<H>::acknowledge(std::uint32_t psn) {
+  if (!owes() && host_.acknowledge(psn & wire::kPsnMask)) [[likely]]
+    return;
+  owe(wire::kAck, psn);
+  transmit();
+}
+
+template <class H>
+void Responder<H>::forget_first_owed() {
+  at_.first_owed = static_cast<std::uint8_t>((at_.first_owed + 1) % kMaxReadsIn);
+  --at_.owed_count;
+}
+
+template <class H>
+void Responder<H>::transmit() {
+  while (at_.owed_count != 0) {
+    if (!send_response(owed(0))) return;
+  }
+  if (!at_.owed_syndrome) return;
+  wire::Packet packet = reply(wire::Operation::kAcknowledge, at_.owed_psn);
+  packet.immediate = *at_.owed_syndrome;
+  if (host_.reserve(packet, nullptr, 0) == nullptr) return;
+  host_.commit();
+  at_.owed_syndrome.reset();
+}
+
+// Sends one packet of the first response owed. False if there is no room.
+template <class H>
+bool Responder<H>::send_response(OwedResponse& response) {
+  const bool is_value = response.operation == wire::Operation::kAtomicResponse;
+  const std::size_t size = is_value ? sizeof response.address_or_value
+                                    : std::min<std::size_t>(response.length, host_.max_payload());
+  const bool last = size >= response.length;
+  wire::Packet packet = reply(response.operation, response.psn);
+  packet.flags = (response.begun ? 0 : wire::kFirst) | (last ? wire::kLast : 0);
+  std::byte* payload = host_.reserve(packet, nullptr, size);
+  if (payload == nullptr) return false;
+
+  if (is_value) {
+    std::memcpy(payload, &response.address_or_value, size);
+  } else if (size != 0) {
+    // The key is checked for each packet, since it may be revoked in mid-read.
+    const Access access{
+        response.key, IBV_ACCESS_REMOTE_READ, response.domain, response.address_or_value,
+        size,         connection_.qp_number};
+    const std::optional<UserBytes> user = host_.keys().resolve(access);
+    if (!user || !user->read(payload, size)) [[unlikely]] {
+      if (response.repeated && !host_.is_lossless()) {
+        forget_first_owed();  // The read may have ended long ago, and its key with it.
+        return true;
+      }
+      at_.owed_count = 0;
+      const wire::Arrival request{{.operation = wire::Operation::kRead}, connection_.dest_qp};
+      enter_error(Fault::kAccess, response.psn,
+                  explain_refused_request(request, "was cut short",
+                                          host_.keys().explain_refusal(access).value())
+                      .value());
+      return true;
+    }
+  }
+  host_.commit();
+  if (last) {
+    forget_first_owed();
+    return true;
+  }
+  response.begun = true;
+  response.psn += wire::psn_count(size, connection_.mtu_shift);
+  response.address_or_value += size;
+  response.length -= static_cast<std::uint32_t>(size);
+  return true;
+}
+
+template <class H>
+void Responder<H>::abandon() {
+  if (!owes()) return;
+  const std::uint32_t psn = at_.owed_count != 0 ? owed(0).psn : at_.owed_psn;
+  host_.notify_drop(drop_notice(connection_.dest_qp, psn & wire::kPsnMask,
+                                wire::DropCause::kNotReady, connection_.state));
+  at_.owed_count = 0;
+  at_.owed_syndrome.reset();
+}
+
+}  // namespace verbena::transport

@@ -1,0 +1,57 @@
+// Copying between a packet's payload and the memory that a scatter list names.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "transport/key_table.h"
+
+namespace verbena::transport {
+
+class ScatterList {
+ public:
+  ScatterList(const KeyTable& keys, DomainId domain, std::span<const ibv_sge> entries)
+      : keys_(keys), domain_(domain), entries_(entries) {}
+
+  // The list must be at least `offset` plus the payload long. After false, see refusal().
+  [[nodiscard]] bool gather(std::size_t offset, std::span<std::byte> payload) {
+    return walk(offset, payload.size(), 0, [&](UserBytes user, std::size_t done, std::size_t size) {
+      return user.read(payload.data() + done, size);
+    });
+  }
+  [[nodiscard]] bool scatter(std::size_t offset, std::span<const std::byte> payload) {
+    return walk(offset, payload.size(), IBV_ACCESS_LOCAL_WRITE,
+                [&](UserBytes user, std::size_t done, std::size_t size) {
+                  return user.write(payload.data() + done, size);
+                });
+  }
+
+  [[nodiscard]] Failure refusal() const { return keys_.explain_refusal(access_); }
+
+ private:
+  template <class Copy>
+  bool walk(std::size_t offset, std::size_t size, unsigned rights, Copy copy) {
+    std::size_t done = 0;
+    for (const ibv_sge* entry = entries_.data(); done < size; ++entry) {
+      if (offset >= entry->length) {
+        offset -= entry->length;
+        continue;
+      }
+      const std::size_t piece = std::min<std::size_t>(entry->length - offset, size - done);
+      access_ = {entry->lkey, rights, domain_, entry->addr + offset, piece};
+      const std::optional<UserBytes> user = keys_.resolve(access_);
+      if (!user || !copy(*user, done, piece)) [[unlikely]]
+        return false;
+      done += piece;
+      offset = 0;
+    }
+    return true;
+  }
+
+  const KeyTable& keys_;
+  DomainId domain_;
+  std::span<const ibv_sge> entries_;
+  Access access_;  // The latest.
+};
+
+}  // namespace verbena::transport

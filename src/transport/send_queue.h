@@ -1,0 +1,85 @@
+// Posted send requests, each in a slot of one size.
+//
+// A poster fills slots beyond posted() under its own lock, and commits them under the requester's.
+// A slot is free again once the program has polled a completion at or after it.
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "core/domains.h"
+#include "core/queue_pair.h"
+#include "transport/key_table.h"
+#include "wire/packet.h"
+
+namespace verbena::transport {
+
+inline constexpr std::uint32_t kMaxMessageSize = 1U << 30;
+
+struct SendEntry {
+  std::uint64_t wr_id;
+  std::uint64_t first_psn;  // Set when it starts; counted without wrapping.
+  std::uint64_t address;
+  wire::AtomicOperands operands;
+  std::uint32_t length;  // Held at the type's largest value if the list adds up to more.
+  std::uint32_t key;     // R_Key or Q_Key.
+  std::uint32_t immediate;
+  std::uint32_t dest_qp;  // UD only.
+  std::uint8_t code;
+  std::uint8_t flags;  // ibv_send_flags.
+  std::uint8_t sge_count;
+
+  [[nodiscard]] const Opcode& opcode() const { return kOpcodes[code]; }
+  [[nodiscard]] bool has(ibv_send_flags flag) const { return (flags & flag) != 0; }
+};
+static_assert(sizeof(SendEntry) == 64);
+
+class SendQueue {
+ public:
+  SendQueue() = default;
+  // `routed` makes room in each slot for a wire::Routing. `lender` may be null.
+  Result<void> allocate(const ibv_qp_cap& capacities, bool routed, ProtectionDomain* lender);
+
+  [[nodiscard]] bool is_full() const {
+    return staged_ - released_.load(std::memory_order_acquire) >= capacity_;
+  }
+  // The queue must not be full. The caller adds what only it knows: a route, or a Binding.
+  SendEntry& stage(const SendRequest& request, bool signals_all);
+  void commit() { posted_ = staged_; }
+  void discard() { staged_ = posted_; }
+  [[nodiscard]] bool has_staged() const { return staged_ != posted_; }
+  void clear() { released_ = posted_ = staged_ = 0; }
+
+  // Positions count requests ever posted, modulo 2^32.
+  [[nodiscard]] std::uint32_t posted() const { return posted_; }
+  // Whoever hands a completion to the program adds its slots to this.
+  std::atomic<std::uint32_t>& released() { return released_; }
+
+  [[nodiscard]] SendEntry& at(std::uint32_t position) const {
+    return *reinterpret_cast<SendEntry*>(memory_.data() + std::size_t{position & mask_} * stride_);
+  }
+  [[nodiscard]] wire::Routing* routing(SendEntry& entry) const {
+    return data_offset_ == sizeof entry ? nullptr : reinterpret_cast<wire::Routing*>(&entry + 1);
+  }
+  [[nodiscard]] std::byte* inline_data(SendEntry& entry) const {
+    return reinterpret_cast<std::byte*>(&entry) + data_offset_;
+  }
+  [[nodiscard]] std::span<ibv_sge> scatter_list(SendEntry& entry) const {
+    return {reinterpret_cast<ibv_sge*>(inline_data(entry)), entry.sge_count};
+  }
+  [[nodiscard]] Binding& binding(SendEntry& entry) const {
+    return *reinterpret_cast<Binding*>(inline_data(entry));
+  }
+
+ private:
+  QueueMemory memory_;
+  std::uint32_t capacity_ = 0;
+  std::uint32_t mask_ = 0;
+  std::uint32_t stride_ = 0;
+  std::uint32_t data_offset_ = 0;
+  std::uint32_t staged_ = 0;
+  std::uint32_t posted_ = 0;
+  std::atomic<std::uint32_t> released_{0};
+};
+
+}  // namespace verbena::transport
