@@ -3,6 +3,7 @@
 #pragma once
 
 #include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -78,6 +79,9 @@ class Adapter {
   // `qp` is as it was. Unless this throws, the harness then stores the attributes in the mask.
   virtual void modify_qp(Qp& qp, const ib_uverbs_modify_qp& change, const DriverData& data) = 0;
   virtual void destroy_qp(Qp& qp) = 0;
+
+  // An ioctl on one of the driver's own objects. Its attributes follow `call`, unchecked.
+  virtual void call_method(ib_uverbs_ioctl_hdr& /*call*/) { throw Refusal{ENOTTY}; }
 
   // A store that starts at `offset` has just landed. Only trapped pages report this.
   virtual void rang(Memory& page, std::size_t offset) = 0;

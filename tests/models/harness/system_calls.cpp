@@ -91,7 +91,7 @@ int model_versioned_stat(int /*version*/, const char* path, void* status) {
   return model_stat(path, status);
 }
 
-// With no netlink and no ioctl, a library falls back on sysfs and write().
+// With no netlink and no ioctl of the core's, a library falls back on sysfs and write().
 int model_socket(int family, int type, int protocol) {
   static auto* const next = from_libc<decltype(model_socket)>("socket");
   if (family == AF_NETLINK && protocol == NETLINK_RDMA) return fail_with(EPROTONOSUPPORT);
@@ -100,12 +100,21 @@ int model_socket(int family, int type, int protocol) {
 
 int model_ioctl(int file, unsigned long request, ...) {
   static auto* const next = from_libc<decltype(model_ioctl)>("ioctl");
-  if (is_open_node(file)) return fail_with(ENOTTY);
   std::va_list rest;
   va_start(rest, request);
   void* argument = va_arg(rest, void*);
   va_end(rest);
-  return next(file, request, argument);
+  if (!is_open_node(file)) return next(file, request, argument);
+  constexpr unsigned kFirstDriverId = 0x1000;
+  auto* call = static_cast<ib_uverbs_ioctl_hdr*>(argument);
+  if (request != RDMA_VERBS_IOCTL || call->object_id < kFirstDriverId) return fail_with(ENOTTY);
+  const std::lock_guard held(Kernel::instance().lock);
+  try {
+    Kernel::instance().adapter().call_method(*call);
+    return 0;
+  } catch (const Refusal& refusal) {
+    return fail_with(refusal.code);
+  }
 }
 
 ssize_t model_write(int file, const void* data, std::size_t size) {
