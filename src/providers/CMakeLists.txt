@@ -1,6 +1,7 @@
 add_subdirectory(uverbs)
 add_subdirectory(rxe)
+add_subdirectory(bnxt_re)
 
 add_library(verbena_providers STATIC devices.cpp kernel_providers.cpp)
 target_link_libraries(verbena_providers PUBLIC verbena_core)
-target_link_libraries(verbena_providers PRIVATE verbena_rxe)
+target_link_libraries(verbena_providers PRIVATE verbena_rxe verbena_bnxt_re)

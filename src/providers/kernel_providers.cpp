@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "providers/bnxt_re/provider.h"
 #include "providers/rxe/provider.h"
 
 namespace verbena {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr std::array kKernelProviders = {
     &rxe::kProvider,
+    &bnxt_re::kProvider,
 };
 
 }  // namespace
