@@ -1,0 +1,1 @@
+verbena_add_model(bnxt_re adapter.cpp engine.cpp rings.cpp)
