@@ -14,6 +14,7 @@ from pathlib import Path
 from bench import report
 from bench.rows import ROWS, Row
 from scripts.client_server import ProgramFailed
+from scripts.models import Unavailable
 
 
 def row_names(pattern: str) -> list[str]:
@@ -53,7 +54,10 @@ def with_baselines(names: set[str]) -> list[Row]:
 
 
 def take_samples(rows: Sequence[Row], rounds: int, build: Path) -> dict[str, list[float]]:
-    """A row that fails is left with no samples, and is not tried again."""
+    """A row that fails is left with no samples, and is not tried again.
+
+    One that this machine cannot measure is left out.
+    """
     samples: dict[str, list[float]] = {row.name: [] for row in rows}
     working = list(rows)
     for number in range(1, rounds + 1):
@@ -65,6 +69,10 @@ def take_samples(rows: Sequence[Row], rounds: int, build: Path) -> dict[str, lis
                 print(f"{row.name}: {failure}", file=sys.stderr)
                 samples[row.name].clear()
                 working.remove(row)
+            except Unavailable as reason:
+                print(f"{row.name}: skipped: {reason}", file=sys.stderr)
+                del samples[row.name]
+                working.remove(row)
     return samples
 
 
@@ -72,7 +80,7 @@ def main() -> int:
     arguments = parse_arguments()
     rows = with_baselines(set().union(*arguments.rows))
     samples = take_samples(rows, arguments.rounds, arguments.build_dir.resolve())
-    results = report.summarise(rows, samples)
+    results = report.summarise([row for row in rows if row.name in samples], samples)
     print(report.describe_machine(), report.as_table(results), sep="\n\n")
     arguments.json.write_text(report.as_json(results))
     return 0 if all(samples.values()) else 1

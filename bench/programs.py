@@ -9,7 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from scripts.client_server import ProgramFailed, run_alone, run_pair
+from scripts.models import Library, Model, ours
 
+NANOSECONDS = "ns"
 MICROSECONDS = "us"
 GIGABYTES_A_SECOND = "GB/s"
 MILLIONS_A_SECOND = "M/s"
@@ -95,3 +97,12 @@ def verbs(arguments: str, unit: str) -> Measure:
         return float(run_alone([*on_verbena(build), program, *arguments.split()]).stdout)
 
     return Measure(f"bench-verbs {arguments}", unit, take)
+
+
+def on_model(model: Model, arguments: str, stock: Library | None = None) -> Measure:
+    def take(build: Path) -> float:
+        [cost] = model.run(build, stock or ours(build), ["model-cost", *arguments.split()])
+        return float(cost)
+
+    library = f", {stock.name}" if stock else ""
+    return Measure(f"model-cost {arguments} ({model.chip}{library})", NANOSECONDS, take)

@@ -5,7 +5,8 @@ import dataclasses
 from bench.programs import (
     COUNT, GIGABYTES_A_SECOND, MICROSECONDS, MILLIONS_A_SECOND, PERFTEST_BANDWIDTH,
     PERFTEST_LATENCY, PERFTEST_RATE, UCX_BANDWIDTH, UCX_LATENCY, UCX_RATE, Measure, limit,
-    perftest, perftest_on_one_core, ucx, verbs)
+    on_model, perftest, perftest_on_one_core, ucx, verbs)
+from scripts.models import RDMA_CORE_65, Library, Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +19,15 @@ class Row:
     at_least: float | None = None
     at_most: float | None = None
 
+
+def beside_stock(model: Model, stock: Library, name: str, arguments: str) -> list[Row]:
+    """The cost of posting and polling on a modelled adapter: the stock provider's, then ours."""
+    own = f"{model.adapter}.{name}"
+    return [Row(f"{own}.stock", on_model(model, arguments, stock)),
+            Row(own, on_model(model, arguments), f"{own}.stock", at_most=1.1)]
+
+
+BNXT_RE = Model("bnxt_re", "p5")
 
 SMALL = "-s 8 -n 200000"
 BULK = "-s 65536 -n 50000"
@@ -57,4 +67,10 @@ ROWS = [
     Row("inline.rate", verbs("rate inline", MILLIONS_A_SECOND), "post.rate"),
     Row("ud.lat", verbs("latency ud", MICROSECONDS), "post.lat"),
     Row("ud.rate", verbs("rate ud", MILLIONS_A_SECOND), "post.rate"),
+
+    *beside_stock(BNXT_RE, RDMA_CORE_65, "write", "write list"),
+    *beside_stock(BNXT_RE, RDMA_CORE_65, "send", "send list"),
+    *beside_stock(BNXT_RE, RDMA_CORE_65, "inline", "inline list"),
+    *beside_stock(BNXT_RE, RDMA_CORE_65, "wr", "write batch"),
+    *beside_stock(Model("bnxt_re", "p7"), RDMA_CORE_65, "msn", "write list"),
 ]
