@@ -22,6 +22,7 @@ struct RequesterState {
   std::uint8_t rnr_retries = 0;
   bool recovering = false;    // Went back for a gap, and ignores more news of it.
   bool rnr_waiting = false;   // `deadline` ends an RNR wait rather than a timeout.
+  bool rnr_refused = false;   // The PSN `acked` has had an RNR NAK.
   bool notify_drain = false;  // In SQD, IBV_EVENT_SQ_DRAINED is still to come.
   wire::DropCause drop_cause = wire::DropCause::kUnknown;  // From the last notice, for the reason.
   std::uint32_t drop_detail = 0;

@@ -55,7 +55,7 @@ bool Requester<H>::acknowledge_before(std::uint64_t end) {
 template <class H>
 void Requester<H>::note_progress() {
   at_.retries = at_.rnr_retries = 0;
-  at_.recovering = at_.rnr_waiting = false;
+  at_.recovering = at_.rnr_waiting = at_.rnr_refused = false;
   // A retry in progress may have been overtaken by the answers to the first try.
   const auto lead = static_cast<std::int32_t>(at_.next - at_.done);
   if (lead < 0 || (lead == 0 && !is_idle() &&
@@ -87,7 +87,7 @@ void Requester<H>::receive_nak(std::uint64_t psn, std::uint8_t syndrome) {
   }
   go_back();
   at_.retries = 0;
-  at_.rnr_waiting = true;
+  at_.rnr_waiting = at_.rnr_refused = true;
   at_.deadline = host_.now() + rnr_delay(syndrome & 0x1f);
   host_.wake_at(at_.deadline);
 }
@@ -133,7 +133,11 @@ template <class H>
 void Requester<H>::receive_drop_notice(const wire::Packet& packet) {
   const std::uint64_t psn = unwrap(packet.psn);
   if (!is_outstanding(psn) || at_.rnr_waiting) return;
-  at_.drop_cause = static_cast<wire::DropCause>(packet.immediate);
+  const auto cause = static_cast<wire::DropCause>(packet.immediate);
+  // What followed a refused request is dropped too, and the news can outlast the RNR wait.
+  if (at_.rnr_refused && cause == wire::DropCause::kWrongPsn && unwrap(packet.key) == at_.acked)
+    return;
+  at_.drop_cause = cause;
   at_.drop_detail = packet.key;
   at_.dropped = std::max(at_.dropped, psn + 1);
   if (at_.deadline == kNoDeadline) start_timeout();

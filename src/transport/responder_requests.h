@@ -196,8 +196,9 @@ template <class H>
 void Responder<H>::enter_error(Fault fault, std::uint32_t psn, const Error& reason) {
   const FaultOutcome& outcome = kFaultOutcomes[static_cast<std::size_t>(fault)];
   const std::uint32_t ticket = host_.explain(reason);
-  connection_.state = IBV_QPS_ERR;
-  if (outcome.status == IBV_WC_SUCCESS) host_.raise(outcome.event);
+  // A QP that has failed still sends the responses that it owed, and one of them may fail too.
+  const bool is_news = std::exchange(connection_.state, IBV_QPS_ERR) != IBV_QPS_ERR;
+  if (is_news && outcome.status == IBV_WC_SUCCESS) host_.raise(outcome.event);
   if (wire::is_reliable(connection_.service)) {
     // First, since a program may well exit on seeing the completion.
     owe(outcome.syndrome, psn);
