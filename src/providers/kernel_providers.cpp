@@ -3,6 +3,7 @@
 #include <array>
 
 #include "providers/bnxt_re/provider.h"
+#include "providers/cxgb4/provider.h"
 #include "providers/rxe/provider.h"
 
 namespace verbena {
@@ -11,6 +12,7 @@ namespace {
 constexpr std::array kKernelProviders = {
     &rxe::kProvider,
     &bnxt_re::kProvider,
+    &cxgb4::kProvider,
 };
 
 }  // namespace
