@@ -47,13 +47,19 @@ std::size_t EgressQueue::slots_of_next() const {
   return slots;
 }
 
-// Fetched slots are zeroed, so an entry that is announced but not yet written cannot pass.
+// So that an entry which is announced but not yet written cannot pass. It is put off, because a
+// provider may still be copying the slot to the doorbell when it is fetched.
+void EgressQueue::erase_spent() {
+  for (const Bytes spent : spent_) std::ranges::fill(spent, std::byte{0});
+  spent_.clear();
+}
+
 void EgressQueue::fetch_next() {
   const std::size_t slots = slots_of_next();
   Entry entry(slots * kSlotSize);
   for (std::size_t at = 0; at < slots; ++at) {
     std::ranges::copy(slot(at), &entry[at * kSlotSize]);
-    std::ranges::fill(slot(at), std::byte{0});
+    spent_.push_back(slot(at));
   }
   next_slot_ = (next_slot_ + slots) % slots_;
   entry.resize(std::size_t{16} * big_endian_at<std::uint8_t>(entry, 7));
@@ -109,8 +115,16 @@ void EgressQueue::rang(std::size_t offset) {
 }
 
 void EgressQueue::catch_up() {
-  if (doorbells_are_trapped()) return check_copy();
-  // The counts are lost, but not the fact that the queue was rung.
+  if (doorbells_are_trapped()) {
+    check_copy();
+  } else {
+    scan();
+  }
+  erase_spent();
+}
+
+// On a plain page the counts are lost, but not the fact that the queue was rung.
+void EgressQueue::scan() {
   const Bytes registers = doorbell_.bytes().subspan(segment_.value_or(0), 128);
   if (native_at<std::uint32_t>(registers, kCountRegister) == 0 &&
       registers[kCopyWindow] == std::byte{0}) {

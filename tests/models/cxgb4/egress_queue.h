@@ -39,7 +39,9 @@ class EgressQueue {
   [[nodiscard]] std::size_t slots_of_next() const;
   void fetch_next();
   void announce(std::size_t slots);
+  void scan();
   void check_copy();
+  void erase_spent();
   [[noreturn]] void complain(const std::string& what) const;
 
   Side side_;
@@ -55,6 +57,7 @@ class EgressQueue {
   std::size_t next_slot_ = 0;
   std::size_t announced_ = 0;  // Slots rung for and not yet fetched.
   std::uint16_t next_index_ = 0;
+  std::vector<Bytes> spent_;
   Entry expected_copy_;  // What the doorbell's window must hold once its stores are over.
 };
 
