@@ -6,7 +6,7 @@ from bench.programs import (
     COUNT, GIGABYTES_A_SECOND, MICROSECONDS, MILLIONS_A_SECOND, PERFTEST_BANDWIDTH,
     PERFTEST_LATENCY, PERFTEST_RATE, UCX_BANDWIDTH, UCX_LATENCY, UCX_RATE, Measure, limit,
     on_model, perftest, perftest_on_one_core, ucx, verbs)
-from scripts.models import RDMA_CORE_65, Library, Model
+from scripts.models import RDMA_CORE_65, SYSTEM, Library, Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +28,7 @@ def beside_stock(model: Model, stock: Library, name: str, arguments: str) -> lis
 
 
 BNXT_RE = Model("bnxt_re", "p5")
+CXGB4 = Model("cxgb4", "t6")
 
 SMALL = "-s 8 -n 200000"
 BULK = "-s 65536 -n 50000"
@@ -73,4 +74,7 @@ ROWS = [
     *beside_stock(BNXT_RE, RDMA_CORE_65, "inline", "inline list"),
     *beside_stock(BNXT_RE, RDMA_CORE_65, "wr", "write batch"),
     *beside_stock(Model("bnxt_re", "p7"), RDMA_CORE_65, "msn", "write list"),
+    *beside_stock(CXGB4, SYSTEM, "write", "write list"),
+    *beside_stock(CXGB4, SYSTEM, "send", "send list"),
+    *beside_stock(CXGB4, SYSTEM, "inline", "inline list"),
 ]

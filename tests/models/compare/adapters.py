@@ -7,7 +7,7 @@ import dataclasses
 import re
 from collections.abc import Callable
 
-from scripts.models import RDMA_CORE_65, Library, Model
+from scripts.models import RDMA_CORE_65, SYSTEM, Library, Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,14 @@ BNXT_RE_UD = "send send-imm fence solicited inline empty"
 BNXT_RE_RC = f"{BNXT_RE_UD} write write-imm read swap add"
 BNXT_RE_TABLES = {"first": (PSN_OPCODE,), "p5": (PSN_OPCODE, PSN_START), "p7": (MSN_START,)}
 
+# --- cxgb4 ---
+
+# Stock cannot poll a received solicited send, so the model hides that from both libraries.
+CXGB4_T5 = "send send-inv write read fence solicited inline empty +hide-solicited +lockstep"
+
 CASES = [
+    Case(Model("cxgb4", "t5"), "rc", CXGB4_T5, SYSTEM, batch_words=""),
+    Case(Model("cxgb4", "t6"), "rc", f"{CXGB4_T5} write-imm", SYSTEM, batch_words=""),
     *(Case(Model("bnxt_re", chip), "rc", BNXT_RE_RC, RDMA_CORE_65, differences, "send-inv")
       for chip, differences in BNXT_RE_TABLES.items()),
     *(Case(Model("bnxt_re", chip), "ud", BNXT_RE_UD, RDMA_CORE_65, (SOURCE_QP, SERVICE_LEVEL), "")

@@ -3,6 +3,7 @@
 //
 //   model-play rc|ud list|batch SEED WORD...     (requests.h lists the words)
 //
+// A word that starts with + turns on that injection of the model's.
 // `batch` posts the same sequence through ibv_wr_*, with aborted and failed batches in between.
 #include <algorithm>
 #include <cinttypes>
@@ -202,7 +203,11 @@ class Player {
 
 int main(int count, char** values) try {
   using namespace verbena::model;
-  const std::vector<std::string> words(values + 1, values + count);
+  std::vector<std::string> words(values + 1, values + count);
+  std::erase_if(words, [](const std::string& word) {
+    if (word.starts_with('+')) control().inject(word.substr(1), 1);
+    return word.starts_with('+');
+  });
   if (words.size() < 4 || (words[0] != "rc" && words[0] != "ud") ||
       (words[1] != "list" && words[1] != "batch")) {
     throw std::invalid_argument("usage: model-play rc|ud list|batch SEED WORD...");

@@ -71,7 +71,7 @@ void Connection::SetUp() {
 
 void Connection::TearDown() {
   if (context == nullptr) return;
-  control().inject("hold reads", 0);
+  control().inject("hold-reads", 0);
   EXPECT_EQ(ibv_close_device(context), 0);
 }
 

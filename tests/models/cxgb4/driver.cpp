@@ -5,10 +5,13 @@
 //
 // Control::inject knows:
 //   "opcode", "status", "position"  replace that field of the next completion
-//   "hold reads"                    1 holds back read responses, and 0 lets them go
-//   "setup read", "terminate"       a completion that ends no request, for the QP of that number
-//   "short completions"             1 makes the driver one that has only 32-byte completions
-//   "ring size"                     what the next CQ or QP is said to hold
+//   "hold-reads"                    1 holds back read responses, and 0 lets them go
+//   "setup-read", "terminate"       a completion that ends no request, for the QP of that number
+//   "short-completions"             1 makes the driver one that has only 32-byte completions
+//   "ring-size"                     what the next CQ or QP is said to hold
+//   "hide-solicited"                1 completes a solicited send as a plain one, as stock needs
+//   "lockstep"                      1 promises a run after every post, so a plain page loses
+//   nothing
 #include <rdma/cxgb4-abi.h>
 
 #include <map>
@@ -149,15 +152,19 @@ class Driver final : public Adapter {
       quirks_.status = value;
     } else if (what == "position") {
       quirks_.position = value;
-    } else if (what == "hold reads") {
+    } else if (what == "hold-reads") {
       quirks_.holds_reads = value != 0;
-    } else if (what == "setup read") {
+    } else if (what == "hide-solicited") {
+      quirks_.hides_solicited = value != 0;
+    } else if (what == "lockstep") {
+      quirks_.is_in_lockstep = value != 0;
+    } else if (what == "setup-read") {
       endpoints_.at(value).complete({.opcode = 2, .key = 1});
     } else if (what == "terminate") {
       endpoints_.at(value).complete({.opcode = 7});
-    } else if (what == "short completions") {
+    } else if (what == "short-completions") {
       has_short_completions_ = value != 0;
-    } else if (what == "ring size") {
+    } else if (what == "ring-size") {
       ring_size_ = value;
     } else {
       Adapter::inject(what, value);

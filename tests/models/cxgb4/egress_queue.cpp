@@ -14,6 +14,11 @@ constexpr std::size_t slots_per_request(EgressQueue::Side side) {
 
 void blank_undefined_bytes(Bytes entry) {
   if (entry[0] == std::byte{0x14}) std::ranges::fill(entry.subspan(12, 4), std::byte{0});
+  const bool is_send_or_write = entry[0] == std::byte{0x14} || entry[0] == std::byte{0x15};
+  if (is_send_or_write && entry.size() >= 48 && entry[32] == std::byte{0x81} &&
+      big_endian_at<std::uint32_t>(entry, 36) == 0) {
+    std::ranges::fill(entry.subspan(40, 8), std::byte{0});  // The padding after no data.
+  }
 }
 
 }  // namespace
@@ -114,23 +119,24 @@ void EgressQueue::rang(std::size_t offset) {
   }
 }
 
-void EgressQueue::catch_up() {
+void EgressQueue::catch_up(bool is_in_lockstep) {
   if (doorbells_are_trapped()) {
     check_copy();
   } else {
-    scan();
+    read_plain_page(is_in_lockstep);
   }
   erase_spent();
 }
 
-// On a plain page the counts are lost, but not the fact that the queue was rung.
-void EgressQueue::scan() {
+// After several posts only the last count is left. The ring is then read up to the first empty
+// slot, which would mistake the remains of an aborted batch for requests.
+void EgressQueue::read_plain_page(bool is_in_lockstep) {
   const Bytes registers = doorbell_.bytes().subspan(segment_.value_or(0), 128);
-  if (native_at<std::uint32_t>(registers, kCountRegister) == 0 &&
-      registers[kCopyWindow] == std::byte{0}) {
-    return;
-  }
+  const std::size_t slots = (native_at<std::uint32_t>(registers, kCountRegister) & 0x1fff) +
+                            (registers[kCopyWindow] != std::byte{0} ? 1 : 0);
+  if (slots == 0) return;
   std::ranges::fill(registers, std::byte{0});
+  if (is_in_lockstep) return announce(slots);
   while (slot(0)[0] != std::byte{0}) fetch_next();
 }
 

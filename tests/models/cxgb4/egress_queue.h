@@ -28,7 +28,7 @@ class EgressQueue {
   // A store to a trapped doorbell page.
   void rang(std::size_t offset);
   // Brings `fetched` up to date, whichever kind of page this is.
-  void catch_up();
+  void catch_up(bool is_in_lockstep);
 
   std::deque<Entry> fetched;
 
@@ -39,7 +39,7 @@ class EgressQueue {
   [[nodiscard]] std::size_t slots_of_next() const;
   void fetch_next();
   void announce(std::size_t slots);
-  void scan();
+  void read_plain_page(bool is_in_lockstep);
   void check_copy();
   void erase_spent();
   [[noreturn]] void complain(const std::string& what) const;

@@ -85,8 +85,8 @@ void Endpoint::stop() {
 }
 
 void Endpoint::catch_up() {
-  sends.catch_up();
-  receives.catch_up();
+  sends.catch_up(quirks_.is_in_lockstep);
+  receives.catch_up(quirks_.is_in_lockstep);
 }
 
 void Endpoint::run() {
@@ -218,7 +218,7 @@ void Endpoint::accept_send(const Pieces& data, std::uint32_t opcode, std::uint32
   const bool invalidates = opcode == 4 || opcode == 6;
   if (invalidates && !invalidate(key, qp_.pd)) return refuse(opcode, kBadKey);
   move_data(data, *room);
-  complete({.opcode = opcode,
+  complete({.opcode = opcode == 5 && quirks_.hides_solicited ? 3 : opcode,
             .length = total_length(data),
             .key = key,
             .position = next_message_++,

@@ -15,6 +15,8 @@ struct Quirks {
   std::optional<std::uint32_t> status;
   std::optional<std::uint32_t> position;
   bool holds_reads = false;  // Later requests then complete before a read does.
+  bool hides_solicited = false;
+  bool is_in_lockstep = false;
 };
 
 class Endpoint {

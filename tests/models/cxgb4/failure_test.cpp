@@ -240,16 +240,16 @@ TEST_F(OurProvider, WhatTheAdapterLacksIsNeitherAdvertisedNorMade) {
 }
 
 TEST_F(OurProvider, ADriverThatWeCannotUseSafelyIsRefused) {
-  control().inject("short completions", 1);
+  control().inject("short-completions", 1);
   EXPECT_EQ(ibv_create_cq(context, 1, nullptr, nullptr, 0), nullptr);
   EXPECT_THAT(last_reason(), HasSubstr("64-byte completions"));
-  control().inject("short completions", 0);
+  control().inject("short-completions", 0);
 
   for (const std::uint32_t size : {0, 64, 0x10000}) {
-    control().inject("ring size", size);
+    control().inject("ring-size", size);
     EXPECT_EQ(ibv_create_cq(context, 1, nullptr, nullptr, 0), nullptr);
     EXPECT_EQ(errno, EPROTO);
-    control().inject("ring size", size);
+    control().inject("ring-size", size);
     EXPECT_EQ(create_qp(near.cq, near.cq), nullptr);
     EXPECT_EQ(errno, EPROTO);
   }

@@ -63,32 +63,32 @@ TEST_F(AnyProvider, ASignaledRequestFreesTheUnsignaledOnesBeforeIt) {
 }
 
 TEST_F(AnyProvider, RequestsThatOvertakeAReadAreReportedAfterIt) {
-  control().inject("hold reads", 1);
+  control().inject("hold-reads", 1);
   const ibv_wr_opcode opcodes[] = {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE,
                                    IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE};
   for (std::uint64_t id = 0; id < std::size(opcodes); ++id) {
     ASSERT_EQ(near.post(request(id, opcodes[id]), {near.piece(0, 8)}), 0);
   }
   EXPECT_THAT(near.completions(), ElementsAre(is(0, IBV_WC_RDMA_WRITE)));
-  control().inject("hold reads", 0);
+  control().inject("hold-reads", 0);
   EXPECT_THAT(near.completions(), ElementsAre(is(1, IBV_WC_RDMA_READ), is(2, IBV_WC_RDMA_WRITE),
                                               is(3, IBV_WC_RDMA_WRITE), is(4, IBV_WC_RDMA_READ),
                                               is(5, IBV_WC_RDMA_WRITE)));
 }
 
 TEST_F(OurProvider, ACompletionVouchesForAnUnsignaledReadBeforeIt) {
-  control().inject("hold reads", 1);
+  control().inject("hold-reads", 1);
   ASSERT_EQ(near.post(request(1, IBV_WR_RDMA_READ, 0), {near.piece(0, 8)}), 0);
   ASSERT_EQ(near.post(request(2, IBV_WR_RDMA_WRITE)), 0);
   EXPECT_THAT(near.completions(), IsEmpty());
-  control().inject("hold reads", 0);
+  control().inject("hold-reads", 0);
   EXPECT_THAT(near.completions(), ElementsAre(is(2, IBV_WC_RDMA_WRITE)));
 }
 
 TEST_F(AnyProvider, TheKernelsOwnCompletionsAreNotReported) {
   ASSERT_EQ(near.receive(1), 0);
   ASSERT_EQ(near.post(request(2, IBV_WR_RDMA_READ)), 0);
-  control().inject("setup read", near.qp->qp_num);
+  control().inject("setup-read", near.qp->qp_num);
   control().inject("terminate", near.qp->qp_num);
   ibv_wc none{};
   EXPECT_EQ(ibv_poll_cq(near.cq, 1, &none), 0);
