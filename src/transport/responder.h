@@ -101,7 +101,7 @@ class Responder {
   bool lacks_receive(const wire::Arrival& arrival);
   void drop(const wire::Arrival& arrival, wire::DropCause cause, std::uint32_t detail);
   [[gnu::cold]] Outcome refuse(const wire::Arrival& arrival, Fault fault, const Failure& why);
-  [[gnu::cold]] void enter_error(Fault fault, std::uint32_t psn, const Error& reason);
+  [[gnu::cold]] std::uint32_t enter_error(Fault fault, std::uint32_t psn, const Error& reason);
 
   Outcome execute_datagram(const wire::Arrival& arrival);
   Outcome execute_send(const wire::Arrival& arrival);

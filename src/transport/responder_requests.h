@@ -181,37 +181,38 @@ auto Responder<H>::refuse(const wire::Arrival& arrival, Fault fault, const Failu
   const ibv_wc_status status = kFaultOutcomes[static_cast<std::size_t>(fault)].status;
   if (!wire::is_reliable(connection_.service) && fault <= Fault::kAccess) {
     host_.explain(explain_refused_request(arrival, "was dropped", why.value()).value());
-  } else {
-    const std::string consequence = status == IBV_WC_SUCCESS
-                                        ? "was refused"
-                                        : text("failed the receive with wr_id {:#x} with {}",
-                                               receive_.wr_id, status_name(status));
-    enter_error(fault, arrival.packet.psn,
-                explain_refused_request(arrival, consequence.c_str(), why.value()).value());
+    return Outcome::kRefused;
+  }
+  const std::string consequence = status == IBV_WC_SUCCESS
+                                      ? "was refused"
+                                      : text("failed the receive with wr_id {:#x} with {}",
+                                             receive_.wr_id, status_name(status));
+  const std::uint32_t ticket =
+      enter_error(fault, arrival.packet.psn,
+                  explain_refused_request(arrival, consequence.c_str(), why.value()).value());
+  transmit();  // The NAK goes first, since a program may well exit on seeing the completion.
+  if (status != IBV_WC_SUCCESS) {
+    at_.has_receive = false;
+    host_.complete_receive({.wr_id = receive_.wr_id,
+                            .status = status,
+                            .opcode = IBV_WC_RECV,
+                            .vendor_err = ticket,
+                            .qp_num = connection_.qp_number},
+                           receive_, false);
   }
   return Outcome::kRefused;
 }
 
+// Leaves the NAK owed, and returns the reason's ticket.
 template <class H>
-void Responder<H>::enter_error(Fault fault, std::uint32_t psn, const Error& reason) {
+std::uint32_t Responder<H>::enter_error(Fault fault, std::uint32_t psn, const Error& reason) {
   const FaultOutcome& outcome = kFaultOutcomes[static_cast<std::size_t>(fault)];
   const std::uint32_t ticket = host_.explain(reason);
   // A QP that has failed still sends the responses that it owed, and one of them may fail too.
   const bool is_news = std::exchange(connection_.state, IBV_QPS_ERR) != IBV_QPS_ERR;
   if (is_news && outcome.status == IBV_WC_SUCCESS) host_.raise(outcome.event);
-  if (wire::is_reliable(connection_.service)) {
-    // First, since a program may well exit on seeing the completion.
-    owe(outcome.syndrome, psn);
-    transmit();
-  }
-  if (outcome.status == IBV_WC_SUCCESS) return;
-  at_.has_receive = false;
-  host_.complete_receive({.wr_id = receive_.wr_id,
-                          .status = outcome.status,
-                          .opcode = IBV_WC_RECV,
-                          .vendor_err = ticket,
-                          .qp_num = connection_.qp_number},
-                         receive_, false);
+  if (wire::is_reliable(connection_.service)) owe(outcome.syndrome, psn);
+  return ticket;
 }
 
 template <class H>

@@ -82,6 +82,21 @@ TEST(ReliableConnection, FallsBackOnTheTimeoutWhenTheNakIsLostToo) {
   EXPECT_THAT(sender.completion_statuses(), ElementsAre(IBV_WC_SUCCESS, IBV_WC_SUCCESS));
 }
 
+TEST(ReliableConnection, ARetrySkipsWhatALateAckHasCovered) {
+  SimulatedFabric fabric;
+  auto& [sender, receiver] = fabric.pair();
+  receiver.post_receives(1);
+  fabric.delay_next(Operation::kAcknowledge, kTimeout);
+  fabric.drop_next(Operation::kSend, 1);
+  sender.post_send(long_text(2 * kMtu));
+  sender.link_is_full = true;
+  fabric.run_for(kTimeout + kBeforeAnyTimer);
+  fabric.make_room(sender);
+  fabric.run_until_idle();
+  EXPECT_THAT(fabric.psns_sent(Operation::kSend), ElementsAre(100, 101, 101));
+  EXPECT_THAT(receiver.messages(), ElementsAre(long_text(2 * kMtu)));
+}
+
 TEST(ReliableConnection, PutsReorderedSendsBackInOrder) {
   SimulatedFabric fabric;
   auto& [sender, receiver] = fabric.pair();
