@@ -89,10 +89,11 @@ Result<ProtectionDomain*> create_protection_domain(Context& context) {
 
 Result<ProtectionDomain*> create_parent_domain(Context& context,
                                                const ibv_parent_domain_init_attr& attr) {
-  VERBENA_TRY(check_known_bits(
-      attr.comp_mask,
-      IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
-      "comp_mask"));
+  VERBENA_TRY(check_known_bits(attr.comp_mask,
+                               IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+                                   IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT |
+                                   kParentAllowsUnprotected,
+                               "comp_mask"));
   VERBENA_TRY(check_handle(context, attr.pd, "pd"));
   if (attr.td != nullptr) VERBENA_TRY(check_handle(context, attr.td, "td"));
   if ((attr.comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS) != 0 &&

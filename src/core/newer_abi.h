@@ -25,6 +25,9 @@ inline constexpr std::uint8_t kFlushGlobal = 1;
 inline constexpr std::uint8_t kFlushPersistent = 2;
 inline constexpr std::uint8_t kFlushWholeRegion = 1;  // A level; 0 is the range alone.
 
+// IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC: a permission, which need not be used.
+inline constexpr std::uint32_t kParentAllowsUnprotected = 1U << 2;
+
 inline constexpr std::uint32_t kInOrderReturnCaps = 1;
 inline constexpr std::uint32_t kInOrderDeviceOnly = 2;
 
