@@ -40,9 +40,7 @@ Failure refuse_full_receive_queue(std::uint32_t capacity) {
               capacity);
 }
 
-Result<void> QueuePair::lock_sends() {
-  if (send_lock_.try_lock()) [[likely]]
-    return {};
+Result<void> QueuePair::wait_for_send_lock() {
   if (batch_ != nullptr && batch_->is_open_here()) {
     return fail(EINVAL, "this thread is between ibv_wr_start and ibv_wr_complete on the QP");
   }
@@ -99,9 +97,9 @@ Result<void> QueuePair::check_and_stage(const ibv_send_wr& wr, ibv_mw_type binda
 }
 
 Result<void> QueuePair::post_sends(ibv_send_wr* request, ibv_send_wr*& refused) {
-  if (Result<void> locked = lock_sends(); !locked) [[unlikely]] {
+  if (!send_lock_.try_lock()) [[unlikely]] {
     refused = request;
-    return locked;
+    VERBENA_TRY(wait_for_send_lock());
   }
   const Adopted unlock(send_lock_);
   for (; request != nullptr; request = request->next) {

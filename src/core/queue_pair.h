@@ -76,7 +76,11 @@ class QueuePair : public QueuePairAbi, public Object, public Receiver {
 
  private:
   friend class RequestBatch;
-  Result<void> lock_sends();
+  Result<void> lock_sends() {
+    return send_lock_.try_lock() ? Result<void>() : wait_for_send_lock();
+  }
+  // Fails rather than wait for the calling thread's own batch.
+  [[gnu::noinline]] Result<void> wait_for_send_lock();
   // `bindable` is the type of window that this way of posting may bind.
   Result<void> check_and_stage(const ibv_send_wr& wr, ibv_mw_type bindable);
   Result<void> check_bind(const ibv_send_wr& wr, ibv_mw_type bindable) const;

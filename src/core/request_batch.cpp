@@ -17,11 +17,11 @@ RequestBatch::RequestBatch(QueuePair& queue_pair, std::uint64_t send_ops)
       kept_bytes_(std::max<std::size_t>(queue_pair.capacities().max_inline_data, 8)) {}
 
 void RequestBatch::start() {
-  if (Result<void> locked = queue_pair_.lock_sends(); !locked) [[unlikely]] {
-    spoil(pass_on(locked));
-    return;
+  if (!queue_pair_.send_lock_.try_lock()) [[unlikely]] {
+    Result<void> locked = queue_pair_.wait_for_send_lock();
+    if (!locked) return spoil(pass_on(locked));
   }
-  opener_.store(pthread_self(), std::memory_order_relaxed);
+  opener_.store(this_thread(), std::memory_order_relaxed);
 }
 
 void RequestBatch::close() {
@@ -34,7 +34,8 @@ void RequestBatch::close() {
 Result<void> RequestBatch::complete() {
   if (!is_open_here()) [[unlikely]]
     return fail(EINVAL, "there was no ibv_wr_start");
-  settle_pending();
+  if (lacking_ != 0) [[unlikely]]
+    settle_pending();
   if (failure_) [[unlikely]] {
     Failure failure(std::move(*failure_));
     abort();
@@ -57,44 +58,18 @@ void RequestBatch::spoil(Failure failure) {
   lacking_ = 0;
 }
 
-void RequestBatch::stage() {
-  lacking_ = 0;
-  if (Result<void> staged = queue_pair_.check_and_stage(pending_, IBV_MW_TYPE_2); !staged)
-      [[unlikely]] {
-    spoil(pass_on(staged));
-  }
-}
-
 // A request whose data was never set is empty, as on adapters; one with no address has nowhere to
 // go.
 void RequestBatch::settle_pending() {
-  if (lacking_ == 0) [[likely]]
-    return;
   if (lacking_ == kData) return stage();
   const bool datagram = queue_pair_.type() == IBV_QPT_UD;
   spoil(fail(EINVAL, "wr_id {:#x} was built without {}", pending_.wr_id,
              datagram ? "ibv_wr_set_ud_addr" : "ibv_wr_set_xrc_srqn"));
 }
 
-bool RequestBatch::begin(unsigned code) {
-  if (!is_open_here()) [[unlikely]]
-    return false;  // complete() will say so.
-  settle_pending();
-  if (failure_) [[unlikely]]
-    return false;
-  const Opcode& opcode = kOpcodes[code];
-  if ((send_ops_ & opcode.send_ops_flag) == 0) [[unlikely]] {
-    spoil(fail(EINVAL, "wr_id {:#x}: the QP's send_ops_flags did not ask for {}", queue_pair_.wr_id,
-               opcode.name));
-    return false;
-  }
-  pending_.wr_id = queue_pair_.wr_id;
-  pending_.send_flags = queue_pair_.wr_flags & ~unsigned{IBV_SEND_INLINE};
-  pending_.num_sge = 0;
-  std::memcpy(&pending_.opcode, &code, sizeof code);
-  lacking_ = (opcode.data != DataUse::kNoData ? kData : 0) |
-             (opcode.operation != wire::Operation::kNone ? address_setter_ : 0);
-  return true;
+void RequestBatch::refuse_opcode(const Opcode& opcode) {
+  spoil(fail(EINVAL, "wr_id {:#x}: the QP's send_ops_flags did not ask for {}", queue_pair_.wr_id,
+             opcode.name));
 }
 
 void RequestBatch::flush(std::uint32_t rkey, std::uint64_t address, std::size_t length,
@@ -111,20 +86,13 @@ void RequestBatch::flush(std::uint32_t rkey, std::uint64_t address, std::size_t 
   });
 }
 
-bool RequestBatch::accept_setter(std::uint8_t setter) {
-  if (!is_open_here()) [[unlikely]]
-    return false;
-  if ((lacking_ & setter) != 0) [[likely]] {
-    lacking_ &= static_cast<std::uint8_t>(~setter);
-    return true;
-  }
-  // Programs call their usual setters after every builder, and adapters let these pass.
+// Programs call their usual setters after every builder, and adapters let these pass.
+void RequestBatch::refuse_setter(std::uint8_t setter) {
   const Opcode& last = kOpcodes[raw_value(pending_.opcode)];
   if (setter == kData ? last.data == DataUse::kNoData : last.operation == wire::Operation::kNone) {
-    return false;
+    return;
   }
   spoil(fail(EINVAL, "a setter was called twice for one request, or before any builder"));
-  return false;
 }
 
 void RequestBatch::set_scatter_list(const ibv_sge* list, std::size_t count) {

@@ -2,9 +2,8 @@
 // each is staged as soon as it is whole. Nothing is posted unless the whole batch is good.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
@@ -21,7 +20,7 @@ class RequestBatch {
   Result<void> complete();
   void abort();
   [[nodiscard]] bool is_open_here() const {
-    return pthread_equal(opener_.load(std::memory_order_relaxed), pthread_self()) != 0;
+    return opener_.load(std::memory_order_relaxed) == this_thread();
   }
 
   // Begins a request; `fill` sets the opcode's own fields.
@@ -41,22 +40,27 @@ class RequestBatch {
   void set_xrc_queue(std::uint32_t srq_number);
 
   // Fails the batch. The first failure is the one that complete() reports.
-  void spoil(Failure failure);
+  [[gnu::noinline]] void spoil(Failure failure);
 
  private:
   // The setters that the pending request still waits for.
   static constexpr std::uint8_t kData = 1;
   static constexpr std::uint8_t kAddress = 2;
 
+  // Every builder and setter asks, and pthread_self() is a call into libc.
+  static const void* this_thread() { return __builtin_thread_pointer(); }
+
   bool begin(unsigned code);
   bool accept_setter(std::uint8_t setter);
-  void settle_pending();
+  [[gnu::noinline]] void refuse_opcode(const Opcode& opcode);
+  [[gnu::noinline]] void refuse_setter(std::uint8_t setter);
+  [[gnu::noinline]] void settle_pending();
   void stage();
   void close();
 
   QueuePair& queue_pair_;
   std::uint64_t send_ops_;
-  std::atomic<pthread_t> opener_{};
+  std::atomic<const void*> opener_{nullptr};
   std::uint8_t address_setter_;  // kAddress on the QP types that have one.
   std::uint8_t lacking_ = 0;
   std::optional<Error> failure_;
@@ -65,5 +69,46 @@ class RequestBatch {
   std::vector<ibv_sge> kept_list_;
   std::vector<std::byte> kept_bytes_;
 };
+
+// Inline, so that each builder's look into the opcode table is made at compile time.
+[[gnu::always_inline]] inline bool RequestBatch::begin(unsigned code) {
+  if (!is_open_here()) [[unlikely]]
+    return false;  // complete() will say so.
+  if (lacking_ != 0) [[unlikely]]
+    settle_pending();
+  if (failure_) [[unlikely]]
+    return false;
+  const Opcode& opcode = kOpcodes[code];
+  if ((send_ops_ & opcode.send_ops_flag) == 0) [[unlikely]] {
+    refuse_opcode(opcode);
+    return false;
+  }
+  pending_.wr_id = queue_pair_.wr_id;
+  pending_.send_flags = queue_pair_.wr_flags & ~unsigned{IBV_SEND_INLINE};
+  pending_.num_sge = 0;
+  std::memcpy(&pending_.opcode, &code, sizeof code);
+  lacking_ = (opcode.data != DataUse::kNoData ? kData : 0) |
+             (opcode.operation != wire::Operation::kNone ? address_setter_ : 0);
+  return true;
+}
+
+[[gnu::always_inline]] inline void RequestBatch::stage() {
+  lacking_ = 0;
+  if (Result<void> staged = queue_pair_.check_and_stage(pending_, IBV_MW_TYPE_2); !staged)
+      [[unlikely]] {
+    spoil(pass_on(staged));
+  }
+}
+
+inline bool RequestBatch::accept_setter(std::uint8_t setter) {
+  if (!is_open_here()) [[unlikely]]
+    return false;
+  if ((lacking_ & setter) == 0) [[unlikely]] {
+    refuse_setter(setter);
+    return false;
+  }
+  lacking_ &= static_cast<std::uint8_t>(~setter);
+  return true;
+}
 
 }  // namespace verbena
