@@ -89,8 +89,7 @@ void BnxtCq::discard_completions(std::uint64_t tag) {
   for (std::uint32_t seen = 0; seen < depth_; ++seen, position.advance(depth_)) {
     CompletionEntry* entry = written_entry(position);
     if (entry == nullptr) break;
-    Le64& word = entry->words[tag_word(entry->type())];
-    if (word.value() == tag) word = QpDirectory::kNoTag;
+    if (entry->tag() == tag) entry->set_tag(QpDirectory::kNoTag);
   }
 }
 

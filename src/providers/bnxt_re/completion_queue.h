@@ -53,9 +53,10 @@ class BnxtCq final : public uverbs::KernelCompletionQueue {
   Step decode(const CompletionEntry& entry, ibv_wc& completion);
   Step decode_send(BnxtQp& qp, const CompletionEntry& entry, ibv_wc& completion);
   Step decode_receive(BnxtQp& qp, const CompletionEntry& entry, ibv_wc& completion);
-  [[gnu::cold]] Step decode_terminal(BnxtQp& qp, const CompletionEntry& entry, ibv_wc& completion);
-  [[gnu::cold]] void list_flushing_queues();
-  [[gnu::cold]] std::size_t flush(std::span<ibv_wc> out);
+  [[gnu::cold, gnu::noinline]] Step decode_terminal(BnxtQp& qp, const CompletionEntry& entry,
+                                                    ibv_wc& completion);
+  [[gnu::cold, gnu::noinline]] void list_flushing_queues();
+  [[gnu::cold, gnu::noinline]] std::size_t flush(std::span<ibv_wc> out);
 
   SpinLock lock_;
   std::atomic<bool> flushing_is_stale_{false};
@@ -71,11 +72,5 @@ class BnxtCq final : public uverbs::KernelCompletionQueue {
   std::vector<Member> members_;
   TogglePage toggle_;
 };
-
-// Receives keep the tag in another word than the rest.
-inline std::size_t tag_word(CompletionType type) {
-  return type == CompletionType::kConnectedReceive || type == CompletionType::kDatagramReceive ? 1
-                                                                                               : 0;
-}
 
 }  // namespace verbena::bnxt_re

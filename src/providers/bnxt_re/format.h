@@ -112,8 +112,8 @@ enum ReceiveFlag : std::uint16_t {
 
 struct CompletionEntry {
   // By type:            words[0]                   words[1]                 words[2]
-  //   send, terminal    QP handle                  next send index:16
-  //   receive           length, key << 32          QP handle                UD: source QP << 48
+  //   send, terminal    QP tag                     next send index:16
+  //   receive           length, key << 32          QP tag                   UD: source QP << 48
   std::array<Le64, 3> words;
   std::uint8_t type_and_phase;  // From the low bit: phase:1 type:4.
   std::uint8_t status;
@@ -121,6 +121,12 @@ struct CompletionEntry {
   Le32 receive_index;  // 20 bits. On UD the top byte is that of the source QP.
 
   [[nodiscard]] CompletionType type() const { return CompletionType((type_and_phase >> 1) & 0xf); }
+  [[nodiscard]] bool is_receive() const {
+    return type() == CompletionType::kConnectedReceive ||
+           type() == CompletionType::kDatagramReceive;
+  }
+  [[nodiscard]] std::uint64_t tag() const { return (is_receive() ? words[1] : words[0]).value(); }
+  void set_tag(std::uint64_t tag) { (is_receive() ? words[1] : words[0]) = tag; }
 };
 static_assert(sizeof(CompletionEntry) == 32 && offsetof(CompletionEntry, type_and_phase) == 24);
 

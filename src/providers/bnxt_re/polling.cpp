@@ -27,11 +27,16 @@ constexpr std::array kReceiveStatuses{
   completion.vendor_err = uverbs::explain_completion(completion);
 }
 
-ibv_wc success_of(const Outstanding& request, const BnxtQp& qp) {
-  return {.wr_id = request.wr_id,
-          .opcode = static_cast<ibv_wc_opcode>(request.opcode),
-          .byte_len = request.length,
-          .qp_num = qp.qp_base.qp_num};
+// Field by field: GCC 12 clears or copies a whole ibv_wc in ways that cost a third of a poll.
+void report_success(const Outstanding& request, const BnxtQp& qp, ibv_wc& completion) {
+  completion.wr_id = request.wr_id;
+  completion.status = IBV_WC_SUCCESS;
+  completion.opcode = static_cast<ibv_wc_opcode>(request.opcode);
+  completion.byte_len = request.length;
+  completion.qp_num = qp.qp_base.qp_num;
+  completion.vendor_err = completion.imm_data = completion.src_qp = completion.wc_flags = 0;
+  completion.pkey_index = completion.slid = 0;
+  completion.sl = completion.dlid_path_bits = 0;
 }
 
 // Of the entry after the last one that a send or terminal completion covers.
@@ -82,7 +87,7 @@ inline BnxtCq::Step BnxtCq::decode_send(BnxtQp& qp, const CompletionEntry& entry
   }
   Outstanding request = sends.take_oldest();
   while (--covered != 0 && !request.signaled) request = sends.take_oldest();
-  completion = success_of(request, qp);
+  report_success(request, qp, completion);
   if (covered != 0) return Step::kCompletionAndMore;
   if (entry.status != 0) [[unlikely]] {
     mark_failed(completion, kSendStatuses, entry.status);
@@ -99,7 +104,7 @@ inline BnxtCq::Step BnxtCq::decode_receive(BnxtQp& qp, const CompletionEntry& en
       (entry.receive_index.value() & kReceiveIndexMask) != receives.oldest_index()) [[unlikely]] {
     return receives.is_flushing() ? Step::kNothing : Step::kNonsense;
   }
-  completion = success_of(receives.take_oldest(), qp);
+  report_success(receives.take_oldest(), qp, completion);
   if (entry.status == 0) [[likely]] {
     add_what_arrived(entry, completion);
   } else {
@@ -118,7 +123,7 @@ BnxtCq::Step BnxtCq::decode_terminal(BnxtQp& qp, const CompletionEntry& entry, i
     for (; covered != 0; --covered) {
       const Outstanding request = sends.take_oldest();
       if (!request.signaled) continue;
-      completion = success_of(request, qp);
+      report_success(request, qp, completion);
       return Step::kCompletionAndMore;
     }
   }
@@ -127,26 +132,25 @@ BnxtCq::Step BnxtCq::decode_terminal(BnxtQp& qp, const CompletionEntry& entry, i
 }
 
 inline BnxtCq::Step BnxtCq::decode(const CompletionEntry& entry, ibv_wc& completion) {
-  const CompletionType type = entry.type();
-  const std::uint64_t tag = entry.words[tag_word(type)].value();
-  BnxtQp* qp = directory_.find(tag);
-  switch (type) {
-    case CompletionType::kSend:
-      if (qp != nullptr && &qp->send_cq() == this) return decode_send(*qp, entry, completion);
-      break;
-    case CompletionType::kConnectedReceive:
-    case CompletionType::kDatagramReceive:
-      if (qp != nullptr && &qp->receive_cq() == this) return decode_receive(*qp, entry, completion);
-      break;
-    case CompletionType::kTerminal:
-      if (qp != nullptr && (&qp->send_cq() == this || &qp->receive_cq() == this)) {
-        return decode_terminal(*qp, entry, completion);
-      }
-      break;
-    default:
-      return Step::kNonsense;
+  if (entry.type() == CompletionType::kSend) {
+    BnxtQp* qp = directory_.find(entry.tag());
+    if (qp != nullptr && &qp->send_cq() == this) [[likely]] {
+      return decode_send(*qp, entry, completion);
+    }
+  } else if (entry.is_receive()) [[likely]] {
+    BnxtQp* qp = directory_.find(entry.tag());
+    if (qp != nullptr && &qp->receive_cq() == this) [[likely]] {
+      return decode_receive(*qp, entry, completion);
+    }
+  } else if (entry.type() == CompletionType::kTerminal) {
+    BnxtQp* qp = directory_.find(entry.tag());
+    if (qp != nullptr && (&qp->send_cq() == this || &qp->receive_cq() == this)) {
+      return decode_terminal(*qp, entry, completion);
+    }
+  } else {
+    return Step::kNonsense;
   }
-  return tag == QpDirectory::kNoTag ? Step::kNothing : Step::kNonsense;
+  return entry.tag() == QpDirectory::kNoTag ? Step::kNothing : Step::kNonsense;
 }
 
 inline void BnxtCq::consume_entry() {
@@ -156,7 +160,7 @@ inline void BnxtCq::consume_entry() {
   doorbell_.ring(Ring::kCompletionsTaken, next_);
 }
 
-Result<int> BnxtCq::poll(std::span<ibv_wc> out, Nanoseconds* /*last_time*/) {
+[[gnu::hot]] Result<int> BnxtCq::poll(std::span<ibv_wc> out, Nanoseconds* /*last_time*/) {
   const Locked locked(lock_);
   std::size_t count = 0;
   while (count < out.size()) {

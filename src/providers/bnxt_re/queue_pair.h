@@ -41,8 +41,8 @@ class BnxtQp final : public uverbs::KernelQueuePair {
   Result<void> apply(const ibv_qp_attr& attr, int mask) override;
 
  private:
-  [[gnu::cold]] Failure refuse_send(const SendRequest& request) const;
-  [[gnu::cold]] void prevent_datagram_stall();
+  [[nodiscard, gnu::cold, gnu::noinline]] Failure refuse_send(const SendRequest& request) const;
+  [[gnu::cold, gnu::noinline]] void prevent_datagram_stall();
   void discard_completions();
 
   WorkQueue sends_;

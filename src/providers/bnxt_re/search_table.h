@@ -61,13 +61,14 @@ class SearchTable {
         break;
     }
   }
-  void commit() { posted_ = staged_; }
+  void commit() { posted_ = {staged_.psn, staged_.message}; }
   void discard() { staged_ = posted_; }
 
  private:
+  // Whole words, or commit() loads both at once and waits for stage()'s two stores.
   struct Next {
-    std::uint32_t psn = 0;
-    std::uint32_t message = 0;
+    std::uint64_t psn = 0;
+    std::uint64_t message = 0;
   };
 
   Le64* words_;
