@@ -1,6 +1,6 @@
 verbena_add_model(cxgb4 driver.cpp egress_queue.cpp endpoint.cpp ingress_queue.cpp)
 
-add_executable(cxgb4_test connection.cpp failure_test.cpp transfer_test.cpp)
+add_executable(cxgb4_test connection.cpp failure_test.cpp framing_test.cpp transfer_test.cpp)
 target_include_directories(cxgb4_test PRIVATE ..)
 target_link_libraries(cxgb4_test PRIVATE ibverbs GTest::gmock_main ${CMAKE_DL_LIBS})
 # Linked, not preloaded, so that it follows a sanitizer's runtime. Nothing refers to it by name.
