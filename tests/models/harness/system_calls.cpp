@@ -31,10 +31,21 @@ bool names_node(const char* path) {
 // A stock library checks for a character device with the number that sysfs gives.
 const char* real_path(const char* path) { return names_node(path) ? "/dev/null" : path; }
 
+// The definition that ours hides. It needs no guard to initialise: a sanitizer that is starting up
+// calls mmap before it can serve one.
 template <class Function>
-Function* from_libc(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-}
+class Hidden {
+ public:
+  constexpr explicit Hidden(const char* name) : name_(name) {}
+  auto operator()(auto... arguments) {
+    if (address_ == nullptr) address_ = dlsym(RTLD_NEXT, name_);
+    return reinterpret_cast<Function*>(address_.load())(arguments...);
+  }
+
+ private:
+  const char* name_;
+  std::atomic<void*> address_ = nullptr;
+};
 
 int fail_with(int code) {
   errno = code;
@@ -42,7 +53,7 @@ int fail_with(int code) {
 }
 
 int open_path(const char* path, int flags, mode_t mode) {
-  static auto* const next = from_libc<int(const char*, int, ...)>("open");
+  static constinit Hidden<int(const char*, int, ...)> next("open");
   const int file = next(real_path(path), flags, mode);
   if (file >= 0 && names_node(path)) open_nodes.at(file) = true;
   return file;
@@ -81,7 +92,7 @@ int model_open(const char* path, int flags, ...) {
 int model_fortified_open(const char* path, int flags) { return open_path(path, flags, 0); }
 
 int model_stat(const char* path, void* status) {
-  static auto* const next = from_libc<decltype(model_stat)>("stat");
+  static constinit Hidden<decltype(model_stat)> next("stat");
   return next(real_path(path), status);
 }
 
@@ -93,13 +104,13 @@ int model_versioned_stat(int /*version*/, const char* path, void* status) {
 
 // With no netlink and no ioctl of the core's, a library falls back on sysfs and write().
 int model_socket(int family, int type, int protocol) {
-  static auto* const next = from_libc<decltype(model_socket)>("socket");
+  static constinit Hidden<decltype(model_socket)> next("socket");
   if (family == AF_NETLINK && protocol == NETLINK_RDMA) return fail_with(EPROTONOSUPPORT);
   return next(family, type, protocol);
 }
 
 int model_ioctl(int file, unsigned long request, ...) {
-  static auto* const next = from_libc<decltype(model_ioctl)>("ioctl");
+  static constinit Hidden<decltype(model_ioctl)> next("ioctl");
   std::va_list rest;
   va_start(rest, request);
   void* argument = va_arg(rest, void*);
@@ -118,7 +129,7 @@ int model_ioctl(int file, unsigned long request, ...) {
 }
 
 ssize_t model_write(int file, const void* data, std::size_t size) {
-  static auto* const next = from_libc<decltype(model_write)>("write");
+  static constinit Hidden<decltype(model_write)> next("write");
   if (!is_open_node(file)) return next(file, data, size);
   const std::lock_guard held(Kernel::instance().lock);
   try {
@@ -131,7 +142,7 @@ ssize_t model_write(int file, const void* data, std::size_t size) {
 
 void* model_mmap(void* address, std::size_t size, int protection, int flags, int file,
                  off_t offset) {
-  static auto* const next = from_libc<decltype(model_mmap)>("mmap");
+  static constinit Hidden<decltype(model_mmap)> next("mmap");
   if ((flags & MAP_ANONYMOUS) || !is_open_node(file)) {
     return next(address, size, protection, flags, file, offset);
   }
@@ -145,7 +156,7 @@ void* model_mmap64(void* address, std::size_t size, int protection, int flags, i
 }
 
 int model_close(int file) {
-  static auto* const next = from_libc<decltype(model_close)>("close");
+  static constinit Hidden<decltype(model_close)> next("close");
   if (is_open_node(file)) {
     const std::lock_guard held(Kernel::instance().lock);
     open_nodes[file] = false;
