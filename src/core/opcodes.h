@@ -14,7 +14,7 @@ namespace verbena {
 // A set of QP types.
 using TypeSet = std::uint16_t;
 constexpr TypeSet type_bit(ibv_qp_type type) {
-  return type <= IBV_QPT_XRC_RECV ? static_cast<TypeSet>(1U << type) : 0;
+  return static_cast<TypeSet>(type <= IBV_QPT_XRC_RECV ? 1U << type : 0);
 }
 inline constexpr TypeSet kReliableSenders = type_bit(IBV_QPT_RC) | type_bit(IBV_QPT_XRC_SEND);
 inline constexpr TypeSet kConnectedSenders = kReliableSenders | type_bit(IBV_QPT_UC);
