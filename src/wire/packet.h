@@ -25,6 +25,8 @@ enum class Operation : std::uint8_t {
   kAcknowledge,
   // Not InfiniBand's: on a link that loses nothing, says that the receiver dropped a request.
   kDropNotice,
+  // Nor is this: an XRC target's asynchronous event, for the processes that have it open.
+  kEventNotice,
 };
 
 constexpr bool is_request(Operation operation) {

@@ -1,0 +1,52 @@
+// Getting a process's attention, ours or a peer's.
+//
+// No wake-up is lost: the ringer publishes its work, fences, and loads `sleep`; the sleeper stores
+// `sleep`, fences, and looks for work. One of the two sees the other.
+#pragma once
+
+#include "core/descriptor.h"
+#include "link/shared_layout.h"
+
+namespace verbena::link {
+
+class Doorbell {
+ public:
+  void connect(Mapping mailbox, Descriptor eventfd) {
+    mapping_ = std::move(mailbox);
+    eventfd_ = std::move(eventfd);
+    rung_for_ = 0;
+  }
+  void disconnect() { connect({}, {}); }
+  void close_after_fork() { eventfd_.close(); }
+
+  [[nodiscard]] Mailbox& mailbox() const { return *mapping_.as<Mailbox>(); }
+  [[nodiscard]] int eventfd() const { return eventfd_.get(); }
+
+  void announce(std::uint32_t slot) const {
+    const std::uint64_t bit = std::uint64_t{1} << (slot % 64);
+    if ((mailbox().announced[slot / 64].load() & bit) != 0) return;
+    mailbox().announced[slot / 64].fetch_or(bit);
+    mailbox().announced_words.fetch_or(1U << (slot / 64));
+  }
+
+  void ring_if_asleep() {
+    const std::uint32_t sleep = mailbox().sleep.load();
+    if ((sleep & kSleeperMask) == 0) [[likely]]
+      return;
+    if (rung_for_.load(std::memory_order_relaxed) == sleep || rung_for_.exchange(sleep) == sleep)
+      return;
+    if (static_cast<Sleeper>(sleep & kSleeperMask) == Sleeper::kCaller) {
+      ring(mailbox().caller_bell);
+    } else {
+      wake_thread();
+    }
+  }
+  void wake_thread() const { post_eventfd(eventfd_.get()); }
+
+ private:
+  Mapping mapping_;
+  Descriptor eventfd_;
+  std::atomic<std::uint32_t> rung_for_{0};
+};
+
+}  // namespace verbena::link

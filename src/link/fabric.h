@@ -1,0 +1,165 @@
+// This process's place in a fabric: its slot, its links, and which of them are worth polling.
+//
+// A Sink takes what arrives:
+//   bool deliver(Link&, const wire::Arrival&)   false leaves the record for later
+//   void deliver_ack(Link&, qp_number, psn)
+//   void resume(qp_number)                      there is room again
+//   bool has_enough()                           a poll need drain no further
+#pragma once
+
+#include <bit>
+#include <memory>
+
+#include "link/link.h"
+#include "link/rendezvous.h"
+
+namespace verbena::link {
+
+struct Findings {
+  bool worked = false;
+  bool held = false;  // A record waits for a receive, and nothing will ring for it.
+};
+
+class Fabric {
+ public:
+  static Result<std::unique_ptr<Fabric>> join(const std::string& name, std::uint32_t random);
+  ~Fabric();
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+
+  [[nodiscard]] std::uint32_t slot() const { return slot_; }
+  [[nodiscard]] const Directory& directory() const { return directory_; }
+  Doorbell& doorbell() { return doorbell_; }
+
+  // The open link with a slot's process. It never waits: records can be sent before the peer has
+  // answered. Fails with ECONNREFUSED if no process has the slot. No send lock may be held.
+  Result<Link*> reach(std::uint32_t slot) {
+    Link* link = links_[slot].load(std::memory_order_acquire);
+    if (link != nullptr && link->is_open()) [[likely]]
+      return link;
+    return connect(slot);
+  }
+  template <class Visit>
+  void for_each_link(Visit visit) {
+    known_.for_each(
+        [&](std::uint32_t slot) { visit(*links_[slot].load(std::memory_order_acquire)); });
+  }
+
+  // One turn for each link that has had news lately.
+  template <class Sink>
+  Findings poll(Sink& sink, Reader reader);
+  void nudge_peers();
+  // Returns once every copy to or from a link that had begun has ended.
+  void wait_for_copies();
+
+  // --- For the progress thread. ---
+  // Readable when a socket needs tend_sockets().
+  [[nodiscard]] int socket_events() const { return epoll_.get(); }
+  // Greets new peers. Calls `ended` for each link whose peer has gone; it should drain the link and
+  // then close() it. Returns false if it must be called again later, for want of a descriptor.
+  template <class Ended>
+  bool tend_sockets(Ended ended);
+  void close(Link& link);
+
+  // In a forked child: lets go of all that would keep the parent alive in others' eyes.
+  void close_after_fork();
+
+ private:
+  // Written under `watch_lock_`, and read without it.
+  class SlotSet {
+   public:
+    void insert(std::uint32_t word, std::uint64_t bits) {
+      words_[word] |= bits;
+      used_words_ |= 1U << word;
+    }
+    void erase(std::uint32_t slot) {
+      if ((words_[slot / 64] &= ~(std::uint64_t{1} << (slot % 64))) == 0)
+        used_words_ &= ~(1U << (slot / 64));
+    }
+    template <class Visit>
+    void for_each(Visit visit) const {
+      for (std::uint32_t used = used_words_; used != 0; used &= used - 1) {
+        const auto word = static_cast<std::uint32_t>(std::countr_zero(used));
+        for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) {
+          visit(word * 64 + static_cast<std::uint32_t>(std::countr_zero(bits)));
+        }
+      }
+    }
+
+   private:
+    std::atomic<std::uint32_t> used_words_{0};
+    std::array<std::atomic<std::uint64_t>, kSlotCount / 64> words_{};
+  };
+
+  explicit Fabric(const std::string& name) : directory_(name) {}
+  Result<void> start(std::uint32_t random);
+  Link& link_for(std::uint32_t slot);
+  Result<Link*> connect(std::uint32_t slot);
+  Result<void> open(Link& link, int socket);
+  Result<void> keep_socket(Link& link, Descriptor socket);
+  Result<void> watch_socket(int socket, std::uint32_t tag);
+  void absorb_announcements();
+  void unwatch(Link& link);
+
+  std::vector<std::uint32_t> ready_tags();
+  bool accept_newcomers();
+  std::optional<std::pair<Descriptor, Greeting>> next_greeted_newcomer();
+  void welcome(Descriptor socket, Greeting greeting);
+  bool is_alive(Link& link);
+
+  Directory directory_;
+  std::uint32_t slot_ = 0;
+  Descriptor listener_;
+  Descriptor epoll_;
+  Descriptor mailbox_file_;
+  Doorbell doorbell_;
+  std::vector<Descriptor> newcomers_;  // Accepted, but yet to say who they are.
+  SpinLock watch_lock_;
+  SlotSet watched_;
+  SlotSet known_;
+  std::array<std::atomic<Link*>, kSlotCount> links_{};
+};
+
+template <class Sink>
+Findings Fabric::poll(Sink& sink, Reader reader) {
+  // A sleeper takes the lock regardless: another thread may be in the middle of absorbing.
+  if (reader == Reader::kSleeper ||
+      doorbell_.mailbox().announced_words.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    absorb_announcements();
+  }
+  Findings findings;
+  unsigned polled = 0;
+  Link* idle = nullptr;
+  watched_.for_each([&](std::uint32_t slot) {
+    Link& link = *links_[slot].load(std::memory_order_acquire);
+    ++polled;
+    if (reader == Reader::kSleeper) link.receive_lock().lock();
+    if (reader == Reader::kSleeper || link.receive_lock().try_lock()) {
+      const Adopted unlock(link.receive_lock());
+      findings.worked |= link.drain(sink, reader);
+      findings.held |= link.is_held();
+      if (link.has_idled()) idle = &link;
+    }
+    if (link.has_waiters()) findings.worked |= link.resume_waiters(sink);
+  });
+  if (idle != nullptr && polled > 1) [[unlikely]]
+    unwatch(*idle);
+  return findings;
+}
+
+template <class Ended>
+bool Fabric::tend_sockets(Ended ended) {
+  for (const std::uint32_t tag : ready_tags()) {
+    if (tag != 0 && !is_alive(link_for(tag))) ended(link_for(tag));
+  }
+  const bool accepted_all = accept_newcomers();
+  while (auto newcomer = next_greeted_newcomer()) {
+    // A process greets once, so a second greeting from a slot is from its next holder.
+    Link& link = link_for(newcomer->second.slot);
+    if (link.is_attached()) ended(link);
+    welcome(std::move(newcomer->first), std::move(newcomer->second));
+  }
+  return accepted_all;
+}
+
+}  // namespace verbena::link

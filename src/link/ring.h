@@ -1,0 +1,157 @@
+// The two queues in a Segment, each with one writer and one reader in different processes.
+//
+// Ordering, for both: storing a stamp or an ACK releases what it stands for, and the reader's load
+// of it acquires. Storing a consumed count releases, so that space is read before it is reused.
+#pragma once
+
+#include <cstring>
+
+#include "link/shared_layout.h"
+
+namespace verbena::link {
+
+inline std::atomic_ref<std::uint32_t> stamp_in(const Segment& segment, std::uint64_t position) {
+  const std::byte* line = &segment.ring[position % kRingSize];
+  // NOLINTNEXTLINE(*-const-cast): atomic_ref takes no const; readers only load.
+  return std::atomic_ref(
+      const_cast<RecordHeader*>(reinterpret_cast<const RecordHeader*>(line))->stamp);
+}
+
+class RingWriter {
+ public:
+  // `peer` is null until the peer has answered.
+  [[nodiscard]] bool has_room(std::size_t size, const Segment* peer) {
+    if (fits(size)) [[likely]]
+      return true;
+    if (peer != nullptr) consumed_ = peer->consumed.load(std::memory_order_acquire);
+    return fits(size);
+  }
+  [[nodiscard]] std::byte* next(Segment& own) const { return &own.ring[written_ % kRingSize]; }
+  [[nodiscard]] std::uint64_t written() const { return written_; }
+
+  void publish(Segment& own, std::size_t size) {
+    const std::uint64_t start = std::exchange(written_, written_ + size);
+    // The reader looks there next, where the last lap's payload could pass for a stamp.
+    const std::atomic_ref following = stamp_in(own, written_);
+    if (following.load(std::memory_order_relaxed) == stamp_at(written_)) [[unlikely]] {
+      following.store(~stamp_at(written_), std::memory_order_relaxed);
+    }
+    stamp_in(own, start).store(stamp_at(start), std::memory_order_release);
+  }
+
+ private:
+  [[nodiscard]] bool fits(std::size_t size) const {
+    return written_ - consumed_ <= kRingSize - size;
+  }
+
+  std::uint64_t written_ = 0;
+  std::uint64_t consumed_ = 0;  // As last read.
+};
+
+// A record, with its headers copied out of the writer's reach.
+struct Record {
+  wire::Arrival arrival;
+  wire::Routing routing;
+  AckWord latest_ack;
+  std::size_t size = 0;
+};
+
+class RingReader {
+ public:
+  [[nodiscard]] bool has_record(const Segment& peer) const {
+    return stamp_in(peer, consumed_).load(std::memory_order_acquire) == stamp_at(consumed_);
+  }
+
+  // There must be a record. False if it is malformed.
+  [[nodiscard]] bool read(const Segment& peer, std::uint32_t peer_slot, Record& record) const {
+    const std::byte* start = &peer.ring[consumed_ % kRingSize];
+    const auto& header = *reinterpret_cast<const RecordHeader*>(start);
+    const std::size_t size = header.payload_size;
+    record.arrival.source_qp = number_of(peer_slot, index_of(header.source_index));
+    record.arrival.packet = header.packet;
+    record.latest_ack = header.latest_ack;
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // The compiler may not read them again.
+    if (size > kMaxPayload || record.arrival.packet.psn > wire::kPsnMask) [[unlikely]]
+      return false;
+    const bool routed = wire::has_routing(record.arrival.packet);
+    if (routed) std::memcpy(&record.routing, start + sizeof header, sizeof record.routing);
+    record.arrival.routing = routed ? &record.routing : nullptr;
+    record.arrival.payload = {start + payload_offset(routed, size), size};
+    record.size = record_size(routed, size);
+    return true;
+  }
+
+  void advance(std::size_t size) { consumed_ += size; }
+  void release(Segment& own) const { own.consumed.store(consumed_, std::memory_order_release); }
+
+ private:
+  std::uint64_t consumed_ = 0;
+};
+
+class AckWriter {
+ public:
+  // False if the peer has left the whole log unread.
+  [[nodiscard]] bool append(Segment& own, const Segment& peer, std::uint32_t qp_number,
+                            std::uint32_t psn) {
+    if (written_ - consumed_ >= kAckLogSize) [[unlikely]] {
+      consumed_ = peer.acks_consumed.load(std::memory_order_acquire);
+      if (written_ - consumed_ >= kAckLogSize) return false;
+    }
+    const AckWord ack = AckWord::of(written_ + 1, qp_number, psn);
+    own.acks[written_++ % kAckLogSize].store(ack.bits, std::memory_order_release);
+    latest_.store(ack.bits, std::memory_order_release);
+    return true;
+  }
+  // The one member that the sending side reads, under its own lock.
+  [[nodiscard]] AckWord latest() const { return {latest_.load(std::memory_order_acquire)}; }
+  [[nodiscard]] std::uint32_t written() const { return written_; }
+  void reset() { latest_ = written_ = consumed_ = 0; }
+
+ private:
+  std::uint32_t written_ = 0;
+  std::uint32_t consumed_ = 0;
+  std::atomic<std::uint64_t> latest_{0};
+};
+
+class AckReader {
+ public:
+  // The newest ACK in the log; or, if none is new, one that take_until() ignores.
+  [[nodiscard]] AckWord newest(const Segment& peer) const {
+    AckWord newest = AckWord::of(consumed_, 0, 0);
+    for (std::uint32_t at = consumed_; at - consumed_ < kAckLogSize; ++at) {
+      const AckWord ack = entry(peer, at);
+      if (ack.count() != static_cast<std::uint16_t>(at + 1)) break;
+      newest = ack;
+    }
+    return newest;
+  }
+  [[nodiscard]] bool is_new(AckWord ack) const { return ahead(ack) - 1U < kAckLogSize; }
+  [[nodiscard]] std::uint32_t consumed() const { return consumed_; }
+
+  // Hands over the ACKs up to `last`, which must be new, skipping each that the next one covers.
+  template <class Take>
+  void take_until(AckWord last, Segment& own, const Segment& peer, Take take) {
+    const std::uint32_t count = ahead(last);
+    AckWord ack = count == 1 ? last : entry(peer, consumed_);
+    for (std::uint32_t taken = 1; taken < count; ++taken) {
+      const AckWord following = taken + 1 == count ? last : entry(peer, consumed_ + taken);
+      if (following.qp_number() != ack.qp_number()) take(ack);
+      ack = following;
+    }
+    consumed_ += count;
+    own.acks_consumed.store(consumed_, std::memory_order_release);
+    take(ack);
+  }
+
+ private:
+  static AckWord entry(const Segment& peer, std::uint32_t at) {
+    return {peer.acks[at % kAckLogSize].load(std::memory_order_acquire)};
+  }
+  [[nodiscard]] std::uint32_t ahead(AckWord ack) const {
+    return static_cast<std::uint16_t>(ack.count() - consumed_);
+  }
+
+  std::uint32_t consumed_ = 0;
+};
+
+}  // namespace verbena::link

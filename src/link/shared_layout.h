@@ -1,0 +1,108 @@
+// The memory that processes share. All that another process wrote is untrusted: a length is read
+// once and then checked, and a cursor can at worst spoil that process's own traffic.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/futex.h"
+#include "core/spin_lock.h"
+#include "wire/packet.h"
+
+namespace verbena::link {
+
+// Changes with anything in this file or in wire/packet.h.
+inline constexpr std::uint32_t kProtocolVersion = 1;
+
+// A QP or SRQ number is its process's slot and an index. The first and last slots are never used,
+// which keeps the numbers 0, 1 and 0xffffff out of use.
+inline constexpr unsigned kIndexBits = 14;
+inline constexpr std::uint32_t kIndexCount = 1U << kIndexBits;
+inline constexpr std::uint32_t kSlotCount = 1U << (24 - kIndexBits);
+constexpr std::uint32_t slot_of(std::uint32_t number) {
+  return (number >> kIndexBits) % kSlotCount;
+}
+constexpr std::uint32_t index_of(std::uint32_t number) { return number % kIndexCount; }
+constexpr std::uint32_t number_of(std::uint32_t slot, std::uint32_t index) {
+  return (slot << kIndexBits) | index;
+}
+
+// Both copies of a chunk stay in cache, and overlap in time with those of its neighbours.
+inline constexpr std::size_t kMaxPayload = 16 << 10;
+inline constexpr std::size_t kRingSize = 256 << 10;
+inline constexpr std::uint32_t kAckLogSize = kRingSize / kCacheLine;
+
+// Processors fetch cache lines in pairs.
+inline constexpr std::size_t kApart = 2 * kCacheLine;
+
+// An ACK in one word: how many have been logged, modulo 2^16, then the QP and the PSN.
+struct AckWord {
+  std::uint64_t bits = 0;
+
+  static AckWord of(std::uint32_t count, std::uint32_t qp_number, std::uint32_t psn) {
+    return {(std::uint64_t{count} << 48) | (std::uint64_t{qp_number} << 24) | psn};
+  }
+  [[nodiscard]] std::uint16_t count() const { return static_cast<std::uint16_t>(bits >> 48); }
+  [[nodiscard]] std::uint32_t qp_number() const { return (bits >> 24) & wire::kQpNumberMask; }
+  [[nodiscard]] std::uint32_t psn() const { return bits & wire::kPsnMask; }
+};
+
+// A record starts on a cache line, which also holds a payload of up to 16 bytes.
+struct RecordHeader {
+  std::uint32_t stamp;  // Stored last. It names the record's position, so no cursor need be shared.
+  std::uint16_t payload_size;
+  std::uint16_t source_index;
+  AckWord latest_ack;  // Spares the reader the log, and orders the log with the ring.
+  wire::Packet packet;
+};
+static_assert(sizeof(RecordHeader) == 48);
+
+constexpr std::uint32_t stamp_at(std::uint64_t position) {
+  return static_cast<std::uint32_t>(position / kCacheLine) + 1;
+}
+// After the header comes the routing, if any, and then the payload, aligned if it is large.
+constexpr std::size_t payload_offset(bool routed, std::size_t size) {
+  const std::size_t headers = sizeof(RecordHeader) + (routed ? sizeof(wire::Routing) : 0);
+  return size <= 4 * kCacheLine ? headers : (headers + kCacheLine - 1) / kCacheLine * kCacheLine;
+}
+constexpr std::size_t record_size(bool routed, std::size_t size) {
+  return (payload_offset(routed, size) + size + kCacheLine - 1) / kCacheLine * kCacheLine;
+}
+inline constexpr std::size_t kMaxRecordSize = record_size(true, kMaxPayload);
+
+// One process's half of a link. Only that process writes it; the peer maps it read-only.
+struct Segment {
+  alignas(kApart) std::atomic<std::uint64_t> consumed;       // Bytes of the peer's ring.
+  alignas(kApart) std::atomic<std::uint32_t> acks_consumed;  // Entries of the peer's log.
+  alignas(kApart) std::atomic<std::uint32_t> watched;  // If 0, the peer must announce its records.
+  alignas(kApart) std::atomic<std::uint32_t> wants_room;  // If 1, and its consuming too.
+  // ACKs go here rather than in the ring: they then need no room and no send lock, and while
+  // records carry them back the peer never reads these lines, which stay in our cache.
+  alignas(kApart) std::array<std::atomic<std::uint64_t>, kAckLogSize> acks;
+  // A record that starts before the end runs on past it, and the lines at the start are skipped.
+  alignas(kApart) std::array<std::byte, kRingSize + kMaxRecordSize> ring;
+};
+static_assert(2 * sizeof(Segment) <= 1 << 20, "a pair of processes may use 1 MiB");
+
+// Who must be woken for new work.
+enum class Sleeper : std::uint32_t { kNobody, kThread, kCaller };
+
+// A few words for each QP index, which every peer may read and write. XRC keeps its targets here.
+using BoardEntry = std::array<std::atomic<std::uint64_t>, 4>;
+
+// One for each process, shared with all its peers.
+struct Mailbox {
+  // A Sleeper, and above it a count of sleeps, so that each peer rings once for each. Only the
+  // owner stores it: a peer that stopped between clearing it and ringing would silence the rest.
+  alignas(kApart) std::atomic<std::uint32_t> sleep;
+  alignas(kApart) FutexWord caller_bell;
+  // The slots whose unwatched links have news, and which of these words may be non-zero.
+  alignas(kApart) std::atomic<std::uint32_t> announced_words;
+  std::array<std::atomic<std::uint64_t>, kSlotCount / 64> announced;
+  alignas(kApart) std::array<BoardEntry, kIndexCount> board;
+};
+inline constexpr std::uint32_t kSleeperMask = 3;
+
+}  // namespace verbena::link
