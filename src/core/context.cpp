@@ -45,17 +45,21 @@ Result<Context*> Context::open(Device& device) {
 }
 
 void Context::close(Context& context) {
-  // Users are newer than what they use, except after a bind or a re-registration.
-  while (context.newest_ != nullptr) {
+  // Users are newer than what they use, except after a bind or a re-registration, so it may take
+  // another round. Once a round frees nothing, the device's refusals are ignored.
+  context.closing_ = true;
+  for (bool insist = false; context.newest_ != nullptr;) {
+    bool freed = false;
     for (Object* object = context.newest_; object != nullptr;) {
       Object* older = object->older_;
-      if (!object->in_use()) {
-        (void)object->retire();
+      if (!object->in_use() && (object->retire() || insist)) {
         context.delist(*object);
         delete object;
+        freed = true;
       }
       object = older;
     }
+    insist = insist || !freed;
   }
   {
     const std::scoped_lock locked(lists_mutex);

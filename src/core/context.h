@@ -49,6 +49,8 @@ class Context : public verbs_context {
   // As the device reported them when it was opened.
   [[nodiscard]] const ibv_device_attr_ex& attributes() const { return attributes_; }
   [[nodiscard]] const ibv_device_attr& limits() const { return attributes_.orig_attr; }
+  // While close() destroys what is left, nothing may refuse to go.
+  [[nodiscard]] bool is_closing() const { return closing_; }
   Result<void> check_port(std::uint32_t port) const;
 
   // Takes over an object that a provider made, until destroy() or close().
@@ -114,6 +116,7 @@ class Context : public verbs_context {
   [[nodiscard]] Failure explain_busy(const Object& object) const;
 
   ibv_device_attr_ex attributes_{};
+  bool closing_ = false;
   std::array<Tally, static_cast<std::size_t>(Kind::kCount)> tallies_;
   Object* newest_ = nullptr;  // With next_open_, under the one lock in context.cpp.
   Context* next_open_ = nullptr;

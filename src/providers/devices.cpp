@@ -6,6 +6,7 @@
 #include "core/config.h"
 #include "core/explain.h"
 #include "providers/kernel_providers.h"
+#include "providers/soft/soft_device.h"
 
 namespace verbena {
 namespace {
@@ -20,6 +21,7 @@ Result<std::unique_ptr<DeviceList>> find_devices() {
   if (!config) return pass_on(config);
   set_quiet(config->quiet);
   auto devices = std::make_unique<DeviceList>();
+  if (config->soft_devices) soft::add_devices(*config, *devices);
   if (config->kernel_devices) add_kernel_devices(*devices);
   return devices;
 }

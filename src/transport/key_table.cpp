@@ -178,6 +178,14 @@ std::optional<UserBytes> KeyTable::resolve_window(const Entry& entry, const Acce
   return locate(entry.grant, access);
 }
 
+Result<Grant> KeyTable::region_grant(const Access& access) const {
+  if (const Entry* entry = find(access.key)) {
+    const Locked locked(entry->lock);
+    if (entry->region_key == access.key && locate(entry->grant, access)) return entry->grant;
+  }
+  return explain_refusal(access);
+}
+
 Access KeyTable::widen(Access access) const {
   if (const Entry* entry = find(access.key)) {
     const Locked locked(entry->lock);

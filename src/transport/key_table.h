@@ -76,6 +76,8 @@ class KeyTable {
       return resolve_window(*entry, access);
     return locate(entry->grant, access);
   }
+  // For a caller that holds no link's lock, and so must not use resolve().
+  [[nodiscard]] Result<Grant> region_grant(const Access& access) const;
   // The whole of what a key covers, as an access to it.
   [[nodiscard]] Access widen(Access access) const;
   // Says which check makes resolve() fail, or else that a page is missing.

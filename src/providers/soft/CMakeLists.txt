@@ -1,0 +1,20 @@
+add_library(verbena_soft STATIC
+  engine.cpp
+  engine_output.cpp
+  multicast.cpp
+  network.cpp
+  node.cpp
+  progress.cpp
+  qp_attributes.cpp
+  soft_completion_queue.cpp
+  soft_context.cpp
+  soft_device.cpp
+  soft_memory.cpp
+  soft_queue_pair.cpp
+  soft_shared_receive_queue.cpp
+  timers.cpp
+  xrc_domain.cpp
+  xrc_guests.cpp
+  xrc_target.cpp
+)
+target_link_libraries(verbena_soft PUBLIC verbena_link verbena_transport)

@@ -1,0 +1,193 @@
+// Engine: what comes in, and where completions go. engine_output.cpp has what goes out.
+#include "providers/soft/engine.h"
+
+#include "providers/soft/soft_shared_receive_queue.h"
+
+namespace verbena::soft {
+
+// One call into the transport. A link's send lock, once taken, is kept until its end, so that a
+// list of requests costs one lock and one signal.
+class Engine::Turn {
+ public:
+  explicit Turn(Engine& engine, link::Link* arrival_link = nullptr) : engine_(engine) {
+    engine_.arrival_link_ = arrival_link;
+    engine_.turn_bytes_ = 0;
+  }
+  ~Turn() {
+    if (engine_.output_ != Output::kNone) engine_.release_output();
+    engine_.has_turn_ = false;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  void finish() {
+    if (engine_.lost_peer_) [[unlikely]]
+      engine_.give_up();
+  }
+
+ private:
+  Engine& engine_;
+};
+
+void Engine::connect(link::Link* link) {
+  if (link != link_) waiting_ = false;
+  link_ = link;
+  // A link that closed this moment has an even generation, and one that never matches is right.
+  generation_ = link != nullptr ? (link->generation() - 1) | 1 : 0;
+}
+
+void Engine::enter(ibv_qp_state state) {
+  Turn turn(*this);
+  endpoint_.enter(state);
+  turn.finish();
+  if (state != IBV_QPS_RESET) return;
+  release_output();
+  connect(nullptr);
+  receives_.clear();
+  had_receive_ = false;
+}
+
+void Engine::transmit() {
+  Turn turn(*this);
+  endpoint_.transmit();
+  turn.finish();
+}
+
+bool Engine::receive(link::Link& link, const wire::Arrival& arrival) {
+  if (!is_peer(link) && connection().service != wire::Service::kUd) [[unlikely]] {
+    if (!wire::is_request(arrival.packet.operation)) return true;
+    if (arrival.source_qp == connection().dest_qp && connection().state >= IBV_QPS_RTR) {
+      refuse_unknown_qp(link, arrival);  // The number is right, but the process is not.
+      return true;
+    }
+  }
+  Turn turn(*this, &link);
+  const bool taken = endpoint_.receive(arrival);
+  turn.finish();
+  return taken;
+}
+
+void Engine::receive_ack(link::Link& link, std::uint32_t psn) {
+  if (!is_peer(link) || !wire::is_reliable(connection().service)) [[unlikely]]
+    return;
+  Turn turn(*this);
+  endpoint_.receive_ack(psn);
+  turn.finish();
+}
+
+void Engine::resume() {
+  waiting_ = false;
+  has_turn_ = true;
+  transmit();
+}
+
+void Engine::on_timer() {
+  wake_ = kNoDeadline;
+  Turn turn(*this);
+  endpoint_.on_timer();
+  turn.finish();
+}
+
+void Engine::wake_at(Nanoseconds deadline) {
+  if (deadline >= wake_) return;
+  network_.timers().add(deadline, number_);
+  wake_ = deadline;
+}
+
+void Engine::check_peer() {
+  const bool lost = link_ != nullptr && !is_peer(*link_);
+  // A multicast sender may have been in line at any link.
+  if (!lost && !(waiting_ && connection().service == wire::Service::kUd)) return;
+  waiting_ = false;
+  Turn turn(*this);
+  endpoint_.responder().abandon();
+  lost_peer_ = wire::is_reliable(connection().service);
+  endpoint_.transmit();
+  turn.finish();
+}
+
+void Engine::give_up() {
+  lost_peer_ = false;
+  if (endpoint_.requester().is_idle()) return;
+  const std::uint32_t peer = connection().dest_qp;
+  const Failure why =
+      link_ != nullptr
+          ? fail(ECONNRESET, "the process that had qp {:#x} has ended, or closed the device", peer)
+          : fail(EHOSTUNREACH,
+                 "nothing in fabric {} has qp {:#x} at that address; check dest_qp_num, dlid and "
+                 "--fabric",
+                 quote(network_.fabric().directory().fabric()), peer);
+  endpoint_.give_up(why.value());
+  lost_peer_ = false;
+}
+
+template <class Use>
+bool Engine::visit_xrc_queue(std::uint32_t srq_number, Use use) {
+  bool in_domain = false;
+  network_.shared_queues().visit(srq_number, [&](SoftSharedReceiveQueue& queue) {
+    in_domain = queue.xrc_domain() == ties_.xrc_domain;
+    if (in_domain) use(queue);
+  });
+  return in_domain;
+}
+
+transport::DomainId Engine::domain_for(const wire::Routing* routing) {
+  transport::DomainId domain = connection().domain;
+  if (ties_.xrc_domain != 0) [[unlikely]] {
+    visit_xrc_queue(routing->srq_number,
+                    [&](SoftSharedReceiveQueue& queue) { domain = queue.domain(); });
+  }
+  return domain;
+}
+
+bool Engine::claim_receive(const wire::Routing* routing, transport::ClaimedReceive& receive) {
+  bool claimed = false;
+  if (connection().has_own_receives) {
+    claimed = receives_.claim(receive);
+  } else if (ties_.shared_queue != nullptr) {
+    const Locked locked(ties_.shared_queue->lock());
+    claimed = ties_.shared_queue->claim(receive);
+  } else {
+    visit_xrc_queue(routing->srq_number,
+                    [&](SoftSharedReceiveQueue& queue) { claimed = queue.claim(receive); });
+  }
+  had_receive_ |= claimed;
+  return claimed;
+}
+
+// We take messages in faster than a program reposts, and sometimes on its own core. One that has
+// had receives gets a moment; a longer one where the message would otherwise be lost.
+bool Engine::may_wait_for_receive() {
+  const Nanoseconds limit =
+      wire::is_reliable(connection().service) ? kMillisecond : 50 * kMillisecond;
+  had_receive_ = had_receive_ && arrival_link_->may_hold(limit);
+  return had_receive_;
+}
+
+bool Engine::complete_receive(const ibv_wc& completion, const transport::ClaimedReceive& receive,
+                              bool solicited) {
+  if (ties_.receive_queue != nullptr) [[likely]] {
+    const Release release =
+        connection().has_own_receives ? Release{&receives_.released(), 1} : Release{};
+    return ties_.receive_queue->push(completion, release, solicited);
+  }
+  bool pushed = true;
+  visit_xrc_queue(receive.srq_number, [&](SoftSharedReceiveQueue& queue) {
+    pushed = queue.completion_queue()->push(completion, {}, solicited);
+  });
+  return pushed;
+}
+
+void Engine::raise(ibv_event_type event) {
+  if (ties_.owner == nullptr) {
+    guest_event_ = event;
+  } else {
+    context_of(*ties_.owner).raise(*ties_.owner, {{.qp = &ties_.owner->qp_base}, event});
+  }
+}
+
+std::uint32_t Engine::explain(const Error& error) {
+  return verbena::explain({Kind::kQueuePair, connection().qp_number}, error);
+}
+
+}  // namespace verbena::soft

@@ -1,0 +1,112 @@
+// One QP's transport and its ties to links, queues and timers: the transport's host. Every call is
+// made under the lock of its entry in the network's table.
+#pragma once
+
+#include "link/link.h"
+#include "providers/soft/network.h"
+#include "providers/soft/soft_completion_queue.h"
+#include "transport/endpoint.h"
+
+namespace verbena::soft {
+
+class SoftSharedReceiveQueue;
+
+class Engine {
+ public:
+  // An XRC guest has only `xrc_domain`: its owners are elsewhere, and each SRQ has its own CQ.
+  struct Ties {
+    QueuePair* owner = nullptr;
+    SoftCompletionQueue* send_queue = nullptr;
+    SoftCompletionQueue* receive_queue = nullptr;
+    SoftSharedReceiveQueue* shared_queue = nullptr;
+    std::uint64_t xrc_domain = 0;
+  };
+
+  // `number` is its place in the table, which for a guest is not the number that peers use.
+  Engine(Network& network, std::uint32_t number, const Ties& ties)
+      : network_(network), number_(number), ties_(ties), endpoint_(*this) {}
+
+  [[nodiscard]] std::uint32_t number() const { return number_; }
+  transport::Endpoint<Engine>& endpoint() { return endpoint_; }
+  transport::Connection& connection() { return endpoint_.connection(); }
+  transport::ReceiveQueue& receives() { return receives_; }
+
+  // Null stands for a peer that cannot be reached.
+  void connect(link::Link* link);
+  void enter(ibv_qp_state state);
+  void transmit();
+  [[nodiscard]] bool receive(link::Link& link, const wire::Arrival& arrival);
+  void receive_ack(link::Link& link, std::uint32_t psn);
+  void resume();
+  void on_timer();
+  // After some link has closed.
+  void check_peer();
+
+  // --- transport::Host ---
+  std::byte* reserve(const wire::Packet& packet, const wire::Routing* routing, std::size_t size);
+  void commit();
+  static std::size_t max_payload() { return link::kMaxPayload; }
+  bool can_route(const wire::Routing& routing, bool idle);
+  bool acknowledge(std::uint32_t psn) { return link_->acknowledge(connection().dest_qp, psn); }
+  static bool is_lossless() { return true; }
+  void notify_drop(const wire::Packet& notice);
+  transport::KeyTable& keys() { return network_.keys(); }
+  transport::DomainId domain_for(const wire::Routing* routing);
+  bool claim_receive(const wire::Routing* routing, transport::ClaimedReceive& receive);
+  bool may_wait_for_receive();
+  bool complete_send(const ibv_wc& completion, std::uint32_t slots) {
+    return ties_.send_queue->push(completion, {&endpoint_.requester().queue().released(), slots},
+                                  false);
+  }
+  bool complete_receive(const ibv_wc& completion, const transport::ClaimedReceive& receive,
+                        bool solicited);
+  void raise(ibv_event_type event);
+  std::uint32_t explain(const Error& error);
+  static Nanoseconds now() { return read_clock(); }
+  void wake_at(Nanoseconds deadline);
+
+  // A guest's event, for XrcGuests to pass on once no lock is held.
+  std::optional<ibv_event_type> take_event() { return std::exchange(guest_event_, std::nullopt); }
+
+ private:
+  class Turn;
+  [[nodiscard]] bool is_peer(const link::Link& link) const {
+    return &link == link_ && link.generation() == generation_;
+  }
+  bool hold_link();
+  void release_output();
+  std::byte* wait_for_room(link::Link& link);
+  std::byte* reserve_datagram(const wire::Packet& packet, const wire::Routing& routing,
+                              std::size_t size);
+  std::byte* reserve_for_group(const wire::Packet& packet, const wire::Routing& routing,
+                               std::size_t size);
+  std::byte* reserve_without_link(const wire::Packet& packet);
+  bool should_drop_datagrams(link::Link& link);
+  Scratch& hold_scratch();
+  void commit_scratch();
+  void give_up();
+  template <class Use>
+  bool visit_xrc_queue(std::uint32_t srq_number, Use use);
+
+  enum class Output : std::uint8_t { kNone, kLink, kScratch };  // Whose lock is held.
+
+  Network& network_;
+  link::Link* link_ = nullptr;
+  std::uint32_t generation_ = 0;  // Of `link_`: a QP never follows a slot to its next process.
+  std::uint32_t number_;
+  std::size_t turn_bytes_ = 0;
+  Output output_ = Output::kNone;
+  bool unsignalled_ = false;  // Has committed records that the peer may not know of.
+  bool waiting_ = false;      // Is in a link's line for room.
+  bool has_turn_ = false;     // Has just come to the head of that line.
+  bool lost_peer_ = false;
+  bool had_receive_ = false;  // Since it last went without.
+  link::Link* arrival_link_ = nullptr;
+  Nanoseconds wake_ = kNoDeadline;
+  std::optional<ibv_event_type> guest_event_;
+  Ties ties_;
+  transport::Endpoint<Engine> endpoint_;
+  transport::ReceiveQueue receives_;
+};
+
+}  // namespace verbena::soft

@@ -1,0 +1,103 @@
+#include "providers/soft/multicast.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/names.h"
+#include "providers/soft/limits.h"
+
+namespace verbena::soft {
+namespace {
+
+constexpr const char* kJoinTopic = "joins";
+
+std::string group_topic(const wire::Gid& group) {
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(group);
+  return text("g{:016x}{:016x}", halves[0], halves[1]);
+}
+
+}  // namespace
+
+Result<void> Groups::join(const wire::Gid& group, std::uint32_t qp_number) {
+  {
+    const Locked locked(lock_);
+    if (const auto found = joined_.find(group); found != joined_.end()) {
+      std::vector<std::uint32_t>& members = found->second.members;
+      if (std::ranges::count(members, qp_number) != 0) return {};
+      if (members.size() == kMaxGroupMembers) {
+        return fail(ENOMEM, "the group has the {} QPs that max_mcast_qp_attach allows",
+                    kMaxGroupMembers);
+      }
+      members.push_back(qp_number);
+      return {};
+    }
+    if (joined_.size() == kMaxGroups) {
+      return fail(ENOMEM, "this process is in the {} groups that max_mcast_grp allows", kMaxGroups);
+    }
+    Result<Descriptor> name = fabric_.directory().subscribe(group_topic(group), fabric_.slot());
+    if (!name) return pass_on(name);
+    joined_.emplace(group, Joined{std::move(*name), {qp_number}});
+  }
+  Result<void> posted = fabric_.directory().post(kJoinTopic);
+  if (!posted) (void)leave(group, qp_number);
+  return posted;
+}
+
+// Senders are not told: what they still send is dropped here.
+Result<void> Groups::leave(const wire::Gid& group, std::uint32_t qp_number) {
+  const Locked locked(lock_);
+  const auto found = joined_.find(group);
+  if (found == joined_.end() || std::erase(found->second.members, qp_number) == 0) {
+    return fail(EINVAL, "the QP is not attached to {}", gid_text(group));
+  }
+  if (found->second.members.empty()) joined_.erase(found);
+  return {};
+}
+
+Result<void> Groups::release(std::uint32_t qp_number, bool forced) {
+  const Locked locked(lock_);
+  for (auto& [group, joined] : joined_) {
+    if (!forced && std::ranges::count(joined.members, qp_number) != 0) {
+      return fail(EBUSY, "still attached to {}; call ibv_detach_mcast first", gid_text(group));
+    }
+    std::erase(joined.members, qp_number);
+  }
+  std::erase_if(joined_, [](const auto& entry) { return entry.second.members.empty(); });
+  return {};
+}
+
+std::vector<std::uint32_t> Groups::local_members(const wire::Gid& group) {
+  const Locked locked(lock_);
+  const auto found = joined_.find(group);
+  return found != joined_.end() ? found->second.members : std::vector<std::uint32_t>();
+}
+
+Result<std::vector<std::uint32_t>> Groups::member_slots(const wire::Gid& group) {
+  const NoCancel no_cancel;
+  const Locked locked(lock_);
+  if (!join_news_) {
+    Result<Descriptor> news = fabric_.directory().subscribe(kJoinTopic, fabric_.slot());
+    if (!news) return pass_on(news);
+    join_news_ = std::move(*news);
+  }
+  if (link::take_posts(join_news_) || known_slots_.size() > kMaxGroups) known_slots_.clear();
+  if (const auto found = known_slots_.find(group); found != known_slots_.end())
+    return found->second;
+  Result<std::vector<std::uint32_t>> slots = fabric_.directory().subscribers(group_topic(group));
+  if (slots) known_slots_.emplace(group, *slots);
+  return slots;
+}
+
+void Groups::forget_members() {
+  const Locked locked(lock_);
+  known_slots_.clear();
+}
+
+void Groups::close_after_fork() {
+  join_news_.close();
+  if (!lock_.try_lock())
+    return;  // Another thread was changing the map, which is then not to be read.
+  for (auto& [group, joined] : joined_) joined.name.close();
+}
+
+}  // namespace verbena::soft

@@ -1,0 +1,159 @@
+#include "providers/soft/network.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "providers/soft/engine.h"
+#include "providers/soft/soft_completion_queue.h"
+
+namespace verbena::soft {
+
+// The fabric's sink: hands each record to the QP that it names.
+class Network::Delivery {
+ public:
+  explicit Delivery(Network& network, const SoftCompletionQueue* queue = nullptr,
+                    std::uint32_t wanted = 0)
+      : network_(network), queue_(queue), wanted_(wanted) {}
+
+  bool deliver(link::Link& link, const wire::Arrival& arrival) {
+    const wire::Packet& packet = arrival.packet;
+    if (packet.service != wire::Service::kRc) {
+      if (packet.operation == wire::Operation::kEventNotice) {
+        network_.xrc_.receive_event(link, packet);
+        return true;
+      }
+      if (packet.service == wire::Service::kXrc && wire::is_request(packet.operation)) {
+        return network_.xrc_.deliver(link, arrival);
+      }
+      if (packet.service == wire::Service::kUd && packet.dest_qp == wire::kMulticastQp &&
+          arrival.routing != nullptr) {
+        return deliver_to_group(link, arrival);
+      }
+    }
+    return deliver_to(packet.dest_qp, link, arrival);
+  }
+  void deliver_ack(link::Link& link, std::uint32_t qp_number, std::uint32_t psn) {
+    network_.queue_pairs_.visit(qp_number, [&](Engine& engine) { engine.receive_ack(link, psn); });
+  }
+  void resume(std::uint32_t qp_number) {
+    network_.queue_pairs_.visit(qp_number, [](Engine& engine) { engine.resume(); });
+  }
+  [[nodiscard]] bool has_enough() const { return queue_ != nullptr && queue_->size() >= wanted_; }
+
+ private:
+  bool deliver_to(std::uint32_t qp_number, link::Link& link, const wire::Arrival& arrival) {
+    bool taken = true;
+    if (!network_.queue_pairs_.visit(qp_number, [&](Engine& engine) {
+          taken = engine.receive(link, arrival);
+        })) [[unlikely]] {
+      refuse_unknown_qp(link, arrival);
+    }
+    return taken;
+  }
+
+  [[gnu::noinline]] bool deliver_to_group(link::Link& link, wire::Arrival arrival) {
+    const std::vector<std::uint32_t> members =
+        network_.groups_.local_members(arrival.routing->destination);
+    bool taken = true;
+    for (const std::uint32_t member : members) {
+      taken = deliver_to(member, link, arrival);
+      if (!taken) break;
+      // Once one member has it, offering the record again would repeat it.
+      arrival.packet.flags |= wire::kNoRnrRetry;
+    }
+    return taken;
+  }
+
+  Network& network_;
+  const SoftCompletionQueue* queue_;
+  std::uint32_t wanted_;
+};
+
+void refuse_unknown_qp(link::Link& link, const wire::Arrival& arrival) {
+  const wire::Packet& packet = arrival.packet;
+  if (!wire::is_request(packet.operation) || !wire::is_reliable(packet.service)) return;
+  const Locked locked(link.send_lock());
+  link.send_notice(
+      transport::drop_notice(arrival.source_qp, packet.psn, wire::DropCause::kNoSuchQp, 0));
+}
+
+std::uint64_t random_bits() {
+  std::uint64_t bits = 0;
+  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) == sizeof bits) return bits;
+  return (read_clock() ^ (std::uint64_t{static_cast<std::uint32_t>(getpid())} << 32)) *
+         0x9e3779b97f4a7c15;
+}
+
+Network::Network(std::unique_ptr<link::Fabric> fabric, transport::KeyTable& keys)
+    : fabric_(std::move(fabric)), keys_(keys), groups_(*fabric_), xrc_(*this), progress_(*this) {}
+
+Result<std::unique_ptr<Network>> Network::start(const std::string& fabric,
+                                                transport::KeyTable& keys) {
+  const auto random = [] { return static_cast<std::uint32_t>(random_bits() >> 32); };
+  Result<std::unique_ptr<link::Fabric>> joined = link::Fabric::join(fabric, random());
+  if (!joined) return pass_on(joined);
+  std::unique_ptr<Network> network(new Network(std::move(*joined), keys));
+  VERBENA_TRY(network->queue_pairs_.open(network->fabric_->slot(), random()));
+  VERBENA_TRY(network->shared_queues_.open(network->fabric_->slot(), random()));
+  VERBENA_TRY(network->timers_.open());
+  VERBENA_TRY(network->progress_.start());
+  return network;
+}
+
+Network::~Network() { progress_.stop(); }
+
+Result<std::uint32_t> Network::reserve_qp_number() {
+  const link::Mailbox& mailbox = fabric_->doorbell().mailbox();
+  return queue_pairs_.reserve("QP", [&](std::uint32_t index) {
+    return xrc_.has_targets() && XrcRecord::is_open(mailbox.board[index]);
+  });
+}
+
+void Network::wait_for_copies() {
+  fabric_->wait_for_copies();
+  scratch_.lock.wait_for_holder();
+  keys_.local_copy_lock().wait_for_holder();
+}
+
+link::Findings Network::poll(link::Reader reader) {
+  Delivery delivery(*this);
+  return fabric_->poll(delivery, reader);
+}
+
+bool Network::poll_for(const SoftCompletionQueue& queue, std::uint32_t wanted) {
+  Delivery delivery(*this, &queue, wanted);
+  return fabric_->poll(delivery, link::Reader::kPoller).worked;
+}
+
+bool Network::tend_sockets() {
+  const std::scoped_lock locked(socket_mutex_);
+  return fabric_->tend_sockets([&](link::Link& link) { end_link(link); });
+}
+
+// What the peer sent before it went still counts, its last ACKs above all.
+void Network::end_link(link::Link& link) {
+  {
+    const Locked locked(link.receive_lock());
+    link.forbid_holding();
+    Delivery delivery(*this);
+    for (int turn = 0; turn < 4 && link.drain(delivery, link::Reader::kSleeper); ++turn) {
+    }
+  }
+  fabric_->close(link);
+  queue_pairs_.visit_all([](Engine& engine) { engine.check_peer(); });
+}
+
+void Network::run_timers() {
+  for (const std::uint32_t qp_number : timers_.take_due()) {
+    queue_pairs_.visit(qp_number, [](Engine& engine) { engine.on_timer(); });
+  }
+}
+
+void Network::close_after_fork() {
+  fabric_->close_after_fork();
+  timers_.close_after_fork();
+  groups_.close_after_fork();
+  progress_.close_after_fork();
+}
+
+}  // namespace verbena::soft

@@ -1,0 +1,87 @@
+// Joins this process's QPs to the fabric. It starts with the first QP, and there is one at most.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <vector>
+
+#include "link/fabric.h"
+#include "providers/soft/multicast.h"
+#include "providers/soft/number_table.h"
+#include "providers/soft/progress.h"
+#include "providers/soft/timers.h"
+#include "providers/soft/xrc_guests.h"
+#include "transport/key_table.h"
+
+namespace verbena::soft {
+
+class Engine;
+class SoftSharedReceiveQueue;
+
+// Where a packet is built when it goes to no link, or to several.
+struct Scratch {
+  SpinLock lock;
+  std::vector<link::Link*> targets;
+  wire::Packet packet;
+  const wire::Routing* routing = nullptr;
+  std::size_t size = 0;
+  std::array<std::byte, link::kMaxPayload> payload;
+};
+
+class Network {
+ public:
+  static Result<std::unique_ptr<Network>> start(const std::string& fabric,
+                                                transport::KeyTable& keys);
+  ~Network();
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+
+  link::Fabric& fabric() { return *fabric_; }
+  transport::KeyTable& keys() { return keys_; }
+  NumberTable<Engine>& queue_pairs() { return queue_pairs_; }
+  NumberTable<SoftSharedReceiveQueue>& shared_queues() { return shared_queues_; }
+  Timers& timers() { return timers_; }
+  Progress& progress() { return progress_; }
+  Groups& groups() { return groups_; }
+  XrcGuests& xrc() { return xrc_; }
+  Scratch& scratch() { return scratch_; }
+
+  Result<std::uint32_t> reserve_qp_number();
+  // Returns once no copy that began before the call can still touch the program's memory.
+  void wait_for_copies();
+
+  // One turn for each active link. The second stops early once `queue` has `wanted` completions.
+  link::Findings poll(link::Reader reader);
+  bool poll_for(const SoftCompletionQueue& queue, std::uint32_t wanted);
+  // For the thread. False if the sockets must be tried again later.
+  bool tend_sockets();
+  void run_timers();
+
+  // Held across fork, so that the child knows of every socket that it must close.
+  std::mutex& socket_mutex() { return socket_mutex_; }
+  // The child then leaves the object alone for good: its links are the parent's.
+  void close_after_fork();
+
+ private:
+  class Delivery;
+  Network(std::unique_ptr<link::Fabric> fabric, transport::KeyTable& keys);
+  void end_link(link::Link& link);
+
+  std::unique_ptr<link::Fabric> fabric_;
+  transport::KeyTable& keys_;
+  NumberTable<Engine> queue_pairs_;
+  NumberTable<SoftSharedReceiveQueue> shared_queues_;
+  Timers timers_;
+  Groups groups_;
+  XrcGuests xrc_;
+  Scratch scratch_;
+  std::mutex socket_mutex_;
+  Progress progress_;
+};
+
+// Answers a request for a QP that does not exist.
+void refuse_unknown_qp(link::Link& link, const wire::Arrival& arrival);
+
+std::uint64_t random_bits();
+
+}  // namespace verbena::soft

@@ -1,0 +1,49 @@
+// What all of a process's software devices share. It lives from the first context to the last.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "core/result.h"
+#include "transport/key_table.h"
+
+namespace verbena::soft {
+
+class Network;
+
+class Node {
+ public:
+  struct Release {
+    void operator()(Node* node) const;
+  };
+  using Share = std::unique_ptr<Node, Release>;
+  static Share share(const std::string& fabric);
+
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  transport::KeyTable& keys() { return keys_; }
+  // Null until something needs the fabric, and again in a forked child.
+  [[nodiscard]] Network* network() const { return network_.load(std::memory_order_acquire); }
+  Result<Network*> join_fabric();
+
+  // Takes a key out of use, and returns once nothing is being copied under it.
+  Result<void> revoke(std::uint32_t key);
+
+ private:
+  explicit Node(std::string fabric);
+  ~Node();
+  static void before_fork();
+  static void after_fork(bool in_child);
+
+  std::string fabric_;
+  unsigned shares_ = 0;
+  transport::KeyTable keys_;
+  std::atomic<Network*> network_{nullptr};
+};
+
+// For a QP or SRQ that a forked child finds in its memory.
+Failure refuse_inherited();
+
+}  // namespace verbena::soft

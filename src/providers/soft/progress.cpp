@@ -1,0 +1,246 @@
+#include "providers/soft/progress.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/epoll.h>
+
+#include <csignal>
+
+#include "core/host_sanitizer.h"
+#include "providers/soft/network.h"
+
+namespace verbena::soft {
+namespace {
+
+using link::Reader;
+using link::Sleeper;
+
+// While the program polls, the thread checks that it still does, less and less often.
+constexpr Nanoseconds kFirstCheck = 100 * kMicrosecond;
+constexpr Nanoseconds kLastCheck = 4 * kMillisecond;
+constexpr Nanoseconds kHeldCheck = 250 * kMicrosecond;
+constexpr Nanoseconds kSocketRetry = 100 * kMillisecond;
+// Longer than a peer takes to answer, and several times what a sleep and a wake-up cost.
+constexpr Nanoseconds kThreadSpin = 30 * kMicrosecond;
+
+enum Source : std::uint32_t { kDoorbell, kTimers, kSockets, kSourceCount };
+
+// A thread's run of polls that found nothing.
+struct Idleness {
+  unsigned polls = 0;
+  unsigned shared_core = 0;  // Yields to come before we believe that the core is ours alone.
+  Nanoseconds since = 0;
+};
+constinit thread_local Idleness idleness;
+
+}  // namespace
+
+Result<void> Progress::start() {
+  Result<Descriptor> epoll = Descriptor::adopt(epoll_create1(EPOLL_CLOEXEC), "create an epoll set");
+  if (!epoll) return pass_on(epoll);
+  epoll_ = std::move(*epoll);
+  const std::array<int, kSourceCount> sources = {network_.fabric().doorbell().eventfd(),
+                                                 network_.timers().descriptor(),
+                                                 network_.fabric().socket_events()};
+  for (std::uint32_t source = 0; source < kSourceCount; ++source) {
+    // Edge-triggered, the doorbell never needs reading.
+    epoll_event event{.events = source == kDoorbell ? EPOLLIN | EPOLLET : EPOLLIN,
+                      .data = {.u32 = source}};
+    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, sources[source], &event) != 0) {
+      return fail_errno("watch a descriptor");
+    }
+  }
+
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pthread_t thread{};
+  const auto body = [](void* self) -> void* {
+    static_cast<Progress*>(self)->run();
+    return nullptr;
+  };
+  errno = pthread_create(&thread, nullptr, body, this);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  if (errno != 0) return fail_errno("start a thread");
+  thread_ = thread;
+  return {};
+}
+
+void Progress::stop() {
+  if (!thread_) return;
+  stopping_ = true;
+  network_.fabric().doorbell().wake_thread();
+  pthread_join(*thread_, nullptr);
+}
+
+void Progress::run() {
+  const Unobserved unobserved;
+  pthread_setname_np(pthread_self(), "verbena");
+  for (Nanoseconds limit = 0; !stopping_;) {
+    try {
+      limit = take_turn(sleep(limit));
+    } catch (const std::exception&) {
+      report("the progress thread", ENOMEM, "out of memory; it will try again");
+      limit = kSocketRetry;
+    }
+  }
+}
+
+bool Progress::sleep(Nanoseconds limit) {
+  if (sockets_pending_) limit = std::min(limit, kSocketRetry);
+  if (limit != 0 && limit != kNoDeadline) {
+    // epoll_wait counts in milliseconds.
+    pollfd set{.fd = epoll_.get(), .events = POLLIN};
+    const timespec timeout = to_timespec(limit);
+    if (ppoll(&set, 1, &timeout, nullptr) <= 0 && !sockets_pending_) return false;
+  }
+  std::array<epoll_event, kSourceCount> events{};
+  const int count =
+      epoll_wait(epoll_.get(), events.data(), events.size(), limit == kNoDeadline ? -1 : 0);
+  std::array<bool, kSourceCount> ready{};
+  for (int i = 0; i < count; ++i) ready[events[i].data.u32] = true;
+  if (ready[kSockets] || sockets_pending_) sockets_pending_ = !network_.tend_sockets();
+  if (ready[kTimers]) network_.run_timers();
+  return ready[kDoorbell];
+}
+
+bool Progress::program_polls() {
+  return poller_worked_.load() && polls_since_arming_.load() >= kPollsToTrust;
+}
+
+Nanoseconds Progress::take_turn(bool rung) {
+  // Before asking whether the program polls: if it arms a CQ after that, its store comes last.
+  set_sleeper(Sleeper::kNobody);
+  const bool polled = program_polls();
+  poller_worked_ = false;
+  if (polled && !rung) {
+    network_.poll(Reader::kThread);  // For a program that polls too seldom to keep up.
+    return check_interval_ = std::clamp(2 * check_interval_, kFirstCheck, kLastCheck);
+  }
+  serve(!polled && !has_listener_);
+  check_interval_ = kFirstCheck;
+  if (polled || program_polls()) return check_interval_;
+
+  set_sleeper(Sleeper::kThread);
+  const link::Findings last_look = network_.poll(Reader::kSleeper);
+  if (last_look.worked) return 0;
+  return last_look.held ? kHeldCheck : kNoDeadline;
+}
+
+// Until the links are quiet, or the program takes over, or timers and sockets are due a look.
+void Progress::serve(bool may_spin) {
+  const Nanoseconds start = read_clock();
+  Nanoseconds last_work = 0;
+  bool spinning = false;
+  for (Nanoseconds now = start; now - start < kMillisecond && !program_polls();
+       now = read_clock()) {
+    if (network_.poll(Reader::kThread).worked) {
+      if (std::exchange(spinning, false)) spin_backoff_.record(true);
+      last_work = read_clock();
+    } else if (!spinning) {
+      // Spinning pays only on a core that nobody else wants, and that shows in whether it pays.
+      spinning = may_spin && last_work != 0 && spin_backoff_.should_try();
+      if (!spinning) return;
+    } else if (now - last_work > kThreadSpin) {
+      return spin_backoff_.record(false);
+    }
+  }
+}
+
+void Progress::set_sleeper(Sleeper sleeper, bool as_listener) {
+  std::atomic<std::uint32_t>& sleep = network_.fabric().doorbell().mailbox().sleep;
+  const Locked locked(sleep_lock_);
+  if (has_listener_ && !as_listener) return;
+  const std::uint32_t before = sleep.load(std::memory_order_relaxed);
+  if (sleeper == Sleeper::kNobody && (before & link::kSleeperMask) == 0) return;
+  sleep.store((before | link::kSleeperMask) + 1 + static_cast<std::uint32_t>(sleeper));
+  store_load_fence();
+}
+
+void Progress::poll(const SoftCompletionQueue& queue, std::uint32_t wanted) {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  if (const unsigned polls = polls_since_arming_.load(kRelaxed); polls < kPollsToTrust) {
+    polls_since_arming_.store(polls + 1, kRelaxed);
+  }
+  if (!network_.poll_for(queue, wanted)) return give_way();
+  if (!poller_worked_.load(kRelaxed)) poller_worked_.store(true, kRelaxed);
+  idleness.polls = 0;
+}
+
+// The peer that a poller waits for may need its core, or may have stopped polling itself.
+void Progress::give_way() {
+  constexpr unsigned kPollsPerReading = 64;
+  constexpr Nanoseconds kPatience = 20 * kMicrosecond;
+  constexpr Nanoseconds kTaskSwitch = 2 * kMicrosecond;
+  constexpr unsigned kYieldsToForget = 8;
+  Idleness& idle = idleness;
+  const unsigned polls = ++idle.polls;
+  if (idle.shared_core == 0 && polls % kPollsPerReading != 0) return;
+  const Nanoseconds now = read_clock();
+  if (polls == (idle.shared_core == 0 ? kPollsPerReading : 1)) idle.since = now;
+  if (now - idle.since >= kPatience) {
+    idle.since = now;
+    network_.fabric().nudge_peers();
+  } else if (idle.shared_core == 0) {
+    return;
+  }
+  sched_yield();
+  if (read_clock() - now >= kTaskSwitch) {
+    idle.shared_core = kYieldsToForget;
+  } else if (idle.shared_core != 0) {
+    --idle.shared_core;
+  }
+}
+
+// What came before the flag rang no bell, so one look is ours; anything left after it, the
+// thread's.
+void Progress::hand_to_thread() {
+  set_sleeper(Sleeper::kThread);
+  link::Findings findings = network_.poll(Reader::kSleeper);
+  if (findings.worked) findings = network_.poll(Reader::kSleeper);
+  if (findings.worked || findings.held) network_.fabric().doorbell().wake_thread();
+}
+
+void Progress::expect_sleep() {
+  polls_since_arming_ = 0;
+  if ((network_.fabric().doorbell().mailbox().sleep & link::kSleeperMask) == 0) hand_to_thread();
+}
+
+void Progress::catch_up() {
+  // Each turn takes half a ring, so three reach what had arrived, however much follows it.
+  for (int turn = 0; turn < 3 && network_.poll(Reader::kSleeper).worked; ++turn) {
+  }
+}
+
+Progress::Listener::Listener(Progress* progress)
+    : progress_(progress != nullptr && !progress->has_listener_.exchange(true) ? progress
+                                                                               : nullptr) {}
+
+Progress::Listener::~Listener() {
+  if (progress_ == nullptr) return;
+  progress_->polls_since_arming_ = 0;
+  progress_->has_listener_ = false;
+  try {
+    progress_->hand_to_thread();
+  } catch (const std::exception&) {
+    progress_->network_.fabric().doorbell().wake_thread();
+  }
+}
+
+FutexWord& Progress::Listener::bell() {
+  return progress_ != nullptr ? progress_->network_.fabric().doorbell().mailbox().caller_bell
+                              : own_bell_;
+}
+
+bool Progress::Listener::may_sleep() {
+  if (progress_ == nullptr) return true;
+  Network& network = progress_->network_;
+  if (network.poll(Reader::kThread).worked) return false;
+  progress_->set_sleeper(Sleeper::kCaller, true);
+  const link::Findings last_look = network.poll(Reader::kSleeper);
+  if (last_look.held) network.fabric().doorbell().wake_thread();
+  return !last_look.worked;
+}
+
+}  // namespace verbena::soft

@@ -1,0 +1,87 @@
+// Who serves the links. The program does while it polls or waits for an event; our one thread does
+// the rest, and sleeps when there is none.
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <optional>
+
+#include "core/descriptor.h"
+#include "link/backoff.h"
+#include "link/fabric.h"
+
+namespace verbena::soft {
+
+class Network;
+class SoftCompletionQueue;
+
+class Progress {
+ public:
+  explicit Progress(Network& network) : network_(network) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress() = default;
+
+  Result<void> start();
+  void stop();
+  void close_after_fork() { epoll_.close(); }
+
+  // From a poll of `queue`, which has use for `wanted` completions.
+  void poll(const SoftCompletionQueue& queue, std::uint32_t wanted);
+  // The program has armed a CQ, so it is about to stop polling.
+  void expect_sleep();
+  // Takes in what has arrived, for a verb whose effect depends on it.
+  void catch_up();
+
+  // A caller that blocks for a completion event. The first serves the links meanwhile, and peers
+  // wake it directly, which saves waking the thread to wake it.
+  class Listener {
+   public:
+    explicit Listener(Progress* progress);
+    ~Listener();
+    Listener(const Listener&) = delete;
+    Listener& operator=(const Listener&) = delete;
+
+    FutexWord& bell();
+    // Does some work, or else returns true having arranged for the bell to ring.
+    bool may_sleep();
+
+   private:
+    Progress* progress_;  // Null unless this is the first.
+    FutexWord own_bell_{0};
+  };
+
+ private:
+  static constexpr unsigned kPollsToTrust = 16;
+
+  void run();
+  // Returns whether the doorbell rang.
+  bool sleep(Nanoseconds limit);
+  // Returns how long to sleep next.
+  Nanoseconds take_turn(bool rung);
+  void serve(bool may_spin);
+  bool program_polls();
+  void give_way();
+  void hand_to_thread();
+  void set_sleeper(link::Sleeper sleeper, bool as_listener = false);
+
+  Network& network_;
+  Descriptor epoll_;
+  std::optional<pthread_t> thread_;
+  std::atomic<bool> stopping_{false};
+
+  SpinLock sleep_lock_;  // For storing Mailbox::sleep; a leaf.
+  std::atomic<bool> has_listener_{false};
+
+  // Pollers store these only to change them, so many threads can share the line.
+  alignas(kCacheLine) std::atomic<bool> poller_worked_{false};
+  std::atomic<unsigned> polls_since_arming_{0};  // Up to kPollsToTrust.
+
+  // The thread's own.
+  alignas(kCacheLine) Nanoseconds check_interval_ = 0;
+  bool sockets_pending_ = false;
+  link::Backoff spin_backoff_;
+};
+
+}  // namespace verbena::soft

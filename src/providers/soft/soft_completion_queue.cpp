@@ -1,0 +1,167 @@
+#include "providers/soft/soft_completion_queue.h"
+
+#include "providers/soft/network.h"
+
+namespace verbena::soft {
+
+Made<CompletionChannel> SoftContext::make_completion_channel() {
+  Result<Descriptor> eventfd = make_eventfd(0);
+  if (!eventfd) return pass_on(eventfd);
+  return std::make_unique<SoftChannel>(*this, std::move(*eventfd));
+}
+
+Result<CompletionQueue*> SoftChannel::next_event() {
+  Result<std::optional<CompletionQueue*>> event = events_.try_take();
+  if (!event) return pass_on(event);
+  if (*event) return **event;
+  Network* network = context_of(*this).node().network();
+  Progress::Listener listener(network != nullptr ? &network->progress() : nullptr);
+  return events_.wait(listener.bell(), [&] { return listener.may_sleep(); });
+}
+
+Made<CompletionQueue> SoftContext::make_completion_queue(const ibv_cq_init_attr_ex& attr) {
+  auto queue = std::make_unique<SoftCompletionQueue>(*this, attr);
+  VERBENA_TRY(queue->change_capacity(queue->cqe));
+  return queue;
+}
+
+SoftCompletionQueue::SoftCompletionQueue(SoftContext& owner, const ibv_cq_init_attr_ex& attr)
+    : CompletionQueue(owner, attr),
+      node_(owner.node()),
+      lender_(attr.parent_domain != nullptr ? &object_of(attr.parent_domain) : nullptr),
+      stamps_((attr.wc_flags & (IBV_WC_EX_WITH_COMPLETION_TIMESTAMP |
+                                IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)) != 0),
+      ignores_overrun_((attr.flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) != 0) {}
+
+Result<int> SoftCompletionQueue::change_capacity(int entries) {
+  const auto capacity = static_cast<std::uint32_t>(entries);
+  Result<QueueMemory> memory =
+      QueueMemory::allocate(lender_, Kind::kCompletionQueue, capacity * sizeof(Entry));
+  if (!memory) return pass_on(memory);
+  if (Network* network = node_.network(); network != nullptr && capacity < capacity_) {
+    network->progress().catch_up();
+  }
+  const Locked locked(lock_);
+  if (size() > capacity) {
+    return fail(EINVAL, "cqe is {}, but the queue holds {} completions; poll them first", entries,
+                size());
+  }
+  for (std::uint32_t place = 0; place < size(); ++place) {
+    reinterpret_cast<Entry*>(memory->data())[place] = at(place);
+  }
+  std::swap(memory_, *memory);
+  capacity_ = capacity;
+  head_ = 0;
+  return entries;
+}
+
+inline void SoftCompletionQueue::drop_oldest() {
+  const Entry& oldest = at(0);
+  if (oldest.counter != nullptr) {
+    oldest.counter->store(oldest.counter->load(std::memory_order_relaxed) + oldest.slots,
+                          std::memory_order_release);
+  }
+  const std::uint32_t left = size() - 1;
+  // Starting again when it is empty keeps a large queue's traffic in a few cache lines.
+  head_ = left == 0 || head_ + 1 == capacity_ ? 0 : head_ + 1;
+  size_.store(left, std::memory_order_relaxed);
+}
+
+bool SoftCompletionQueue::make_room() {
+  if (ignores_overrun_) {
+    drop_oldest();
+    return true;
+  }
+  if (overrun_.exchange(true)) return false;
+  explain(subject(),
+          fail(EOVERFLOW,
+               "overrun: all {} entries wait to be polled; make cqe cover the queues that feed it",
+               capacity_)
+              .value());
+  context_of(*this).raise(*this, {{.cq = plain()}, IBV_EVENT_CQ_ERR});
+  return false;
+}
+
+bool SoftCompletionQueue::push(const ibv_wc& completion, Release release, bool solicited) {
+  const Locked locked(lock_);
+  if ((size() == capacity_ || overrun_.load(std::memory_order_relaxed)) && !make_room())
+      [[unlikely]]
+    return false;
+  at(size()) = {completion, release.counter, release.slots, stamps_ ? read_clock() : 0};
+  size_.store(size() + 1, std::memory_order_relaxed);
+  if (armed_ != Armed::kNo &&
+      (armed_ == Armed::kForAll || solicited || completion.status != IBV_WC_SUCCESS)) [[unlikely]] {
+    notify();
+  }
+  return true;
+}
+
+void SoftCompletionQueue::notify() {
+  armed_ = Armed::kNo;
+  if (channel != nullptr)
+    static_cast<SoftChannel&>(object_of(channel)).events().push(this, completion_events());
+}
+
+Result<int> SoftCompletionQueue::poll(std::span<ibv_wc> out, Nanoseconds* last_time) {
+  // A queue that is never empty must not starve the links.
+  constexpr std::uint32_t kPollsPerTurn = 16;
+  const std::uint32_t polls = size() == 0 ? 0 : polls_.load(std::memory_order_relaxed) + 1;
+  if (polls != 0) polls_.store(polls, std::memory_order_relaxed);
+  if (Network* network = node_.network(); polls % kPollsPerTurn == 0 && network != nullptr) {
+    network->progress().poll(*this, static_cast<std::uint32_t>(out.size()));
+  }
+  if (size() == 0) {
+    if (!overrun_.load(std::memory_order_relaxed)) [[likely]]
+      return 0;
+    return fail(EOVERFLOW, "the queue has overrun, and cannot be used again");
+  }
+
+  std::size_t taken = 0;
+  std::uint32_t ticket = 0;
+  {
+    const Locked locked(lock_);
+    for (; taken < out.size() && size() != 0; ++taken) {
+      out[taken] = at(0).completion;
+      if (ticket == 0) ticket = at(0).completion.vendor_err;
+      if (last_time != nullptr) *last_time = at(0).time;
+      drop_oldest();
+    }
+  }
+  if (ticket != 0) [[unlikely]]
+    recall(ticket);
+  return static_cast<int>(taken);
+}
+
+Result<void> SoftCompletionQueue::arm(bool solicited_only) {
+  {
+    const Locked locked(lock_);
+    armed_ = std::max(armed_, solicited_only ? Armed::kForSolicited : Armed::kForAll);
+  }
+  if (Network* network = node_.network()) network->progress().expect_sleep();
+  return {};
+}
+
+void SoftCompletionQueue::purge(std::uint32_t qp_number) {
+  const Locked locked(lock_);
+  std::uint32_t kept = 0;
+  for (std::uint32_t place = 0; place < size(); ++place) {
+    if (at(place).completion.qp_num != qp_number) at(kept++) = at(place);
+  }
+  size_ = kept;
+}
+
+Result<void> SoftCompletionQueue::retire() {
+  if (channel != nullptr)
+    static_cast<SoftChannel&>(object_of(channel)).events().remove(completion_events());
+  context_of(*this).forget_events(*this);
+  return {};
+}
+
+// The completions are the parent's, and its QPs' numbers may come to be ours.
+void SoftCompletionQueue::after_fork() {
+  CompletionQueue::after_fork();
+  lock_.reset();
+  size_ = head_ = 0;
+}
+
+}  // namespace verbena::soft

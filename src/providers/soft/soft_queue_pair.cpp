@@ -1,0 +1,300 @@
+// Queue pairs that send, and the address handles of their datagrams.
+#include <algorithm>
+
+#include "core/address_handle.h"
+#include "core/memory_region.h"
+#include "core/names.h"
+#include "core/qp_rules.h"
+#include "providers/soft/engine.h"
+#include "providers/soft/limits.h"
+#include "providers/soft/qp_attributes.h"
+#include "providers/soft/soft_shared_receive_queue.h"
+
+namespace verbena::soft {
+namespace {
+
+class SoftAddress final : public AddressHandle {
+ public:
+  SoftAddress(ProtectionDomain& domain, const Path& path) : AddressHandle(domain), path_(path) {}
+  [[nodiscard]] const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+wire::Service service_of(ibv_qp_type type) {
+  switch (type) {
+    case IBV_QPT_UC:
+      return wire::Service::kUc;
+    case IBV_QPT_UD:
+      return wire::Service::kUd;
+    case IBV_QPT_XRC_SEND:
+      return wire::Service::kXrc;
+    default:
+      return wire::Service::kRc;
+  }
+}
+
+class SoftQueuePair final : public QueuePair {
+ public:
+  SoftQueuePair(SoftContext& owner, Network& network, std::uint32_t qp_number,
+                const ibv_qp_init_attr_ex& attr)
+      : QueuePair(owner, attr),
+        network_(&network),
+        lock_(network.queue_pairs().lock_of(qp_number)),
+        engine_(network, qp_number,
+                {this, soft_queue(attr.send_cq), soft_queue(attr.recv_cq), shared_queue()}) {
+    set_qp_number(qp_number);
+    forget_attributes();
+  }
+
+  Result<void> allocate_queues();
+  Engine& engine() { return engine_; }
+
+  Result<void> retire() override;
+  void after_fork() override {
+    QueuePair::after_fork();
+    network_ = nullptr;
+    requested_state_ = IBV_QPS_RESET;
+  }
+
+ private:
+  [[nodiscard]] SoftSharedReceiveQueue* shared_queue() const {
+    return qp_base.srq != nullptr ? &static_cast<SoftSharedReceiveQueue&>(object_of(qp_base.srq))
+                                  : nullptr;
+  }
+  transport::SendQueue& sends() { return engine_.endpoint().requester().queue(); }
+  void forget_attributes();
+  void purge_completions();
+  Result<void> check_sends_allowed();
+  void complete_entry(transport::SendEntry& entry, const ibv_send_wr& wr);
+  Result<link::Link*> find_peer(const ibv_qp_attr& attr, int mask);
+
+  Result<void> stage_send(const SendRequest& request) override;
+  void commit_sends() override;
+  void discard_sends() override { sends().discard(); }
+  Result<void> stage_receive(const ibv_recv_wr& request) override;
+  void commit_receives() override;
+  Result<void> apply(const ibv_qp_attr& attr, int mask) override;
+  Result<ibv_qp_attr> read_attributes(int mask) override;
+  Result<void> join_group(const ibv_gid& group, std::uint16_t /*lid*/) override {
+    if (network_ == nullptr) return refuse_inherited();
+    return network_->groups().join(to_wire(group), number());
+  }
+  Result<void> leave_group(const ibv_gid& group, std::uint16_t /*lid*/) override {
+    if (network_ == nullptr) return refuse_inherited();
+    return network_->groups().leave(to_wire(group), number());
+  }
+
+  Network* network_;  // Null in a forked child.
+  SpinLock& lock_;
+  // What the program last set, which posting can read without `lock_`. The real state may have
+  // moved on to an error, where posting is allowed all the same.
+  ibv_qp_state requested_state_ = IBV_QPS_RESET;
+  ibv_ah_attr address_{};
+  Engine engine_;
+};
+
+void SoftQueuePair::forget_attributes() {
+  address_ = {};
+  engine_.connection() = {.service = service_of(type()),
+                          .mtu_shift = kMtuShift,
+                          .has_own_receives = qp_base.srq == nullptr,
+                          .qp_number = number(),
+                          .domain = &object_of(qp_base.pd).protection()};
+}
+
+Result<void> SoftQueuePair::allocate_queues() {
+  const ibv_qp_cap& cap = capacities();
+  ProtectionDomain* lender = &object_of(qp_base.pd);
+  VERBENA_TRY(sends().allocate(cap, type() == IBV_QPT_UD || type() == IBV_QPT_XRC_SEND, lender));
+  engine_.endpoint().responder().set_max_receive_sge(
+      shared_queue() != nullptr ? shared_queue()->max_sge() : cap.max_recv_sge);
+  return engine_.receives().allocate(cap.max_recv_wr, cap.max_recv_sge, engine_.connection().domain,
+                                     lender, Kind::kQueuePair);
+}
+
+void SoftQueuePair::purge_completions() {
+  soft_queue(qp_base.send_cq)->purge(number());
+  if (qp_base.recv_cq != nullptr && qp_base.recv_cq != qp_base.send_cq)
+    soft_queue(qp_base.recv_cq)->purge(number());
+}
+
+Result<void> SoftQueuePair::retire() {
+  if (network_ == nullptr) return {};
+  if (type() == IBV_QPT_UD) VERBENA_TRY(network_->groups().release(number(), owner().is_closing()));
+  {
+    const Locked locked(lock_);
+    engine_.enter(IBV_QPS_RESET);
+  }
+  network_->queue_pairs().release(number());
+  purge_completions();
+  context_of(*this).forget_events(*this);
+  return {};
+}
+
+Result<void> SoftQueuePair::check_sends_allowed() {
+  if (network_ == nullptr) return refuse_inherited();
+  const Locked locked(lock_);
+  if (accepts_sends(engine_.connection().state)) return {};
+  return refuse_send_in(engine_.connection().state);
+}
+
+Result<void> SoftQueuePair::stage_send(const SendRequest& request) {
+  if (!accepts_sends(requested_state_)) [[unlikely]]
+    VERBENA_TRY(check_sends_allowed());
+  if (sends().is_full()) [[unlikely]]
+    return refuse_full_send_queue(capacities().max_send_wr);
+  transport::SendEntry& entry = sends().stage(request, signals_all());
+  if (type() != IBV_QPT_RC || request.code == IBV_WR_BIND_MW) complete_entry(entry, request.wr);
+  return {};
+}
+
+void SoftQueuePair::complete_entry(transport::SendEntry& entry, const ibv_send_wr& wr) {
+  if (entry.code == IBV_WR_BIND_MW) {
+    const ibv_mw_bind_info& info = wr.bind_mw.bind_info;
+    sends().binding(entry) = {
+        .new_key = wr.bind_mw.rkey,
+        .window_key = object_of(wr.bind_mw.mw).subject().number,
+        .region_key = info.mr != nullptr ? object_of(info.mr).subject().number : 0,
+        .access = info.mw_access_flags,
+        .address = info.addr,
+        .length = info.length};
+  } else if (type() == IBV_QPT_XRC_SEND) {
+    *sends().routing(entry) = {.srq_number = wr.qp_type.xrc.remote_srqn & wire::kQpNumberMask};
+  } else if (type() == IBV_QPT_UD && entry.opcode().operation != wire::Operation::kNone) {
+    const Path& path = static_cast<SoftAddress&>(object_of(wr.wr.ud.ah)).path();
+    const std::uint32_t dest_qp = wr.wr.ud.remote_qpn & wire::kQpNumberMask;
+    *sends().routing(entry) = path.routing;
+    entry.key = wr.wr.ud.remote_qkey;
+    // QP 0 is in no process, so a datagram for it vanishes.
+    entry.dest_qp =
+        path.reachable && path.multicast == (dest_qp == wire::kMulticastQp) ? dest_qp : 0;
+  }
+}
+
+void SoftQueuePair::commit_sends() {
+  if (!sends().has_staged()) [[unlikely]]
+    return;
+  const Locked locked(lock_);
+  sends().commit();
+  engine_.transmit();
+}
+
+Result<void> SoftQueuePair::stage_receive(const ibv_recv_wr& request) {
+  transport::ReceiveQueue& receives = engine_.receives();
+  if (requested_state_ == IBV_QPS_RESET || receives.is_full()) [[unlikely]] {
+    if (network_ == nullptr) return refuse_inherited();
+    if (qp_base.srq != nullptr)
+      return fail(EINVAL, "the QP uses an SRQ; post with ibv_post_srq_recv");
+    if (type() == IBV_QPT_XRC_SEND) return fail(EINVAL, "an XRC_SEND QP has no receive queue");
+    if (requested_state_ == IBV_QPS_RESET) return refuse_receive_in_reset();
+    return refuse_full_receive_queue(receives.capacity());
+  }
+  receives.stage(request);
+  return {};
+}
+
+void SoftQueuePair::commit_receives() {
+  if (network_ == nullptr) [[unlikely]]
+    return;
+  const Locked locked(lock_);
+  engine_.receives().commit();
+  if (engine_.connection().state == IBV_QPS_ERR) [[unlikely]]
+    engine_.transmit();
+}
+
+// A peer that is not there is no error yet: on a wire, only a request would find that out.
+Result<link::Link*> SoftQueuePair::find_peer(const ibv_qp_attr& attr, int mask) {
+  Result<Path> path = context_of(*this).soft_device().resolve(attr.ah_attr);
+  if (!path) return pass_on(path);
+  if (path->multicast) return fail(EINVAL, "only a UD QP can send to a multicast GID");
+  if (!path->reachable) return nullptr;
+  const std::uint32_t dest_qp =
+      (mask & IBV_QP_DEST_QPN) != 0 ? attr.dest_qp_num : engine_.connection().dest_qp;
+  Result<link::Link*> link = network_->fabric().reach(link::slot_of(dest_qp));
+  if (!link && link.error().code == ECONNREFUSED) return nullptr;
+  return link;
+}
+
+Result<void> SoftQueuePair::apply(const ibv_qp_attr& attr, int mask) {
+  if (network_ == nullptr) return refuse_inherited();
+  // What arrived before this call belongs to the old state.
+  network_->progress().catch_up();
+  const Locked locked(lock_);
+  transport::Connection& connection = engine_.connection();
+  transport::Endpoint<Engine>& endpoint = engine_.endpoint();
+  Result<int> checked = check_modification(owner(), type(), connection.state, attr, mask);
+  if (!checked) return pass_on(checked);
+  mask = *checked;
+  const ibv_qp_state state = (mask & IBV_QP_STATE) != 0 ? attr.qp_state : connection.state;
+  if (connection.state == IBV_QPS_SQD && state == IBV_QPS_SQD && !endpoint.requester().is_idle()) {
+    return fail(EBUSY, "the send queue is still draining; wait for IBV_EVENT_SQ_DRAINED");
+  }
+  if ((mask & IBV_QP_AV) != 0) {
+    Result<link::Link*> link = find_peer(attr, mask);
+    if (!link) return pass_on(link);
+    engine_.connect(*link);
+    address_ = attr.ah_attr;
+  }
+
+  store_attributes(connection, attr, mask);
+  if ((mask & IBV_QP_RQ_PSN) != 0) endpoint.responder().start(attr.rq_psn);
+  if ((mask & IBV_QP_SQ_PSN) != 0) endpoint.requester().start(attr.sq_psn);
+  if (state != connection.state) {
+    endpoint.requester().begin_drain((mask & IBV_QP_EN_SQD_ASYNC_NOTIFY) != 0 &&
+                                     attr.en_sqd_async_notify != 0);
+  }
+  // First, since polling a completion would free slots of the emptied queues.
+  if (state == IBV_QPS_RESET) purge_completions();
+  engine_.enter(state);
+  if (state == IBV_QPS_RESET) forget_attributes();
+  requested_state_ = state;
+  return {};
+}
+
+Result<ibv_qp_attr> SoftQueuePair::read_attributes(int /*mask*/) {
+  if (network_ == nullptr) return refuse_inherited();
+  network_->progress().catch_up();
+  const Locked locked(lock_);
+  transport::Endpoint<Engine>& endpoint = engine_.endpoint();
+  ibv_qp_attr attr = load_attributes(engine_.connection());
+  attr.rq_psn = endpoint.responder().expected_psn();
+  attr.sq_psn = endpoint.requester().next_psn();
+  attr.sq_draining = attr.qp_state == IBV_QPS_SQD && !endpoint.requester().is_idle() ? 1 : 0;
+  attr.ah_attr = address_;
+  return attr;
+}
+
+}  // namespace
+
+Made<QueuePair> SoftContext::make_queue_pair(ibv_qp_init_attr_ex& attr) {
+  if (attr.create_flags != 0) return lacks("QP creation flags");
+  if (attr.qp_type == IBV_QPT_XRC_RECV) return make_xrc_target(attr);
+  VERBENA_TRY(check_inline_capacity(attr.cap, kMaxInlineSize));
+  attr.cap.max_send_sge = std::max(attr.cap.max_send_sge, 1U);
+  if (attr.recv_cq != nullptr && attr.srq == nullptr)
+    attr.cap.max_recv_sge = std::max(attr.cap.max_recv_sge, 1U);
+
+  Result<Network*> network = node_->join_fabric();
+  if (!network) return pass_on(network);
+  if (attr.srq != nullptr) VERBENA_TRY(object_of(attr.srq).query());  // Refuses an inherited one.
+  Result<std::uint32_t> number = (*network)->reserve_qp_number();
+  if (!number) return pass_on(number);
+  auto queue_pair = std::make_unique<SoftQueuePair>(*this, **network, *number, attr);
+  if (Result<void> allocated = queue_pair->allocate_queues(); !allocated) {
+    (*network)->queue_pairs().release(*number);
+    return pass_on(allocated);
+  }
+  (*network)->queue_pairs().publish(*number, &queue_pair->engine());
+  return queue_pair;
+}
+
+Made<AddressHandle> SoftContext::make_address_handle(ProtectionDomain& domain,
+                                                     const ibv_ah_attr& attr) {
+  Result<Path> path = soft_device().resolve(attr);
+  if (!path) return pass_on(path);
+  return std::make_unique<SoftAddress>(domain, *path);
+}
+
+}  // namespace verbena::soft

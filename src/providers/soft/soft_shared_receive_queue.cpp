@@ -1,0 +1,94 @@
+#include "providers/soft/soft_shared_receive_queue.h"
+
+#include "core/queue_pair.h"
+#include "providers/soft/network.h"
+#include "providers/soft/xrc_domain.h"
+
+namespace verbena::soft {
+
+Made<SharedReceiveQueue> SoftContext::make_shared_receive_queue(ibv_srq_init_attr_ex& attr) {
+  Result<Network*> network = node_->join_fabric();
+  if (!network) return pass_on(network);
+  attr.attr.max_sge = std::max(attr.attr.max_sge, 1U);
+  auto queue = std::make_unique<SoftSharedReceiveQueue>(*this, **network, attr);
+  VERBENA_TRY(queue->open(attr.attr));
+  return queue;
+}
+
+SoftSharedReceiveQueue::SoftSharedReceiveQueue(SoftContext& owner, Network& network,
+                                               const ibv_srq_init_attr_ex& attr)
+    : SharedReceiveQueue(owner, attr),
+      network_(&network),
+      xrc_domain_(is_xrc() ? xrc_domain_id(attr.xrcd) : 0),
+      completion_queue_(soft_queue(attr.cq)) {}
+
+Result<void> SoftSharedReceiveQueue::open(const ibv_srq_attr& capacities) {
+  VERBENA_TRY(queue_.allocate(capacities.max_wr, capacities.max_sge, domain(), &object_of(pd),
+                              Kind::kSharedReceiveQueue));
+  NumberTable<SoftSharedReceiveQueue>& table = network_->shared_queues();
+  return table.reserve("SRQ", [](std::uint32_t) { return false; }).map([&](std::uint32_t reserved) {
+    set_number(reserved);
+    lock_ = &table.lock_of(reserved);
+    table.publish(reserved, this);
+  });
+}
+
+Result<void> SoftSharedReceiveQueue::retire() {
+  if (network_ != nullptr) network_->shared_queues().release(number());
+  context_of(*this).forget_events(*this);
+  return {};
+}
+
+void SoftSharedReceiveQueue::after_fork() {
+  SharedReceiveQueue::after_fork();
+  lock_->reset();
+  network_ = nullptr;
+}
+
+Result<void> SoftSharedReceiveQueue::stage_receive(const ibv_recv_wr& request) {
+  if (network_ == nullptr) [[unlikely]]
+    return refuse_inherited();
+  if (queue_.is_full()) [[unlikely]]
+    return refuse_full_receive_queue(queue_.capacity());
+  queue_.stage(request);
+  return {};
+}
+
+void SoftSharedReceiveQueue::commit_receives() {
+  const Locked locked(lock());
+  queue_.commit();
+}
+
+bool SoftSharedReceiveQueue::claim(transport::ClaimedReceive& receive) {
+  if (!queue_.claim(receive)) return false;
+  receive.srq_number = number();
+  queue_.released().store(queue_.released().load(std::memory_order_relaxed) + 1,
+                          std::memory_order_release);
+  if (queue_.waiting() < limit_) [[unlikely]] {
+    limit_ = 0;
+    context_of(*this).raise(*this, {{.srq = this}, IBV_EVENT_SRQ_LIMIT_REACHED});
+  }
+  return true;
+}
+
+Result<ibv_srq_attr> SoftSharedReceiveQueue::query() {
+  if (network_ == nullptr) return refuse_inherited();
+  const Locked locked(lock());
+  return ibv_srq_attr{queue_.capacity(), queue_.max_sge(), limit_};
+}
+
+Result<void> SoftSharedReceiveQueue::apply(ibv_srq_attr& attr, int mask) {
+  const Locked locked(lock());
+  if ((mask & IBV_SRQ_MAX_WR) != 0) {
+    if (attr.max_wr < queue_.waiting()) {
+      return fail(EINVAL, "max_wr is {}, but {} receives are posted", attr.max_wr,
+                  queue_.waiting());
+    }
+    VERBENA_TRY(queue_.allocate(attr.max_wr, max_sge(), domain(), &object_of(pd),
+                                Kind::kSharedReceiveQueue));
+  }
+  if ((mask & IBV_SRQ_LIMIT) != 0) limit_ = attr.srq_limit;
+  return {};
+}
+
+}  // namespace verbena::soft

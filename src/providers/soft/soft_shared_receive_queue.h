@@ -1,0 +1,42 @@
+// Shared receive queues of the software device. The lock is the one in the network's table.
+#pragma once
+
+#include "core/shared_receive_queue.h"
+#include "providers/soft/soft_completion_queue.h"
+#include "transport/receive_queue.h"
+
+namespace verbena::soft {
+
+class SoftSharedReceiveQueue final : public SharedReceiveQueue {
+ public:
+  SoftSharedReceiveQueue(SoftContext& owner, Network& network, const ibv_srq_init_attr_ex& attr);
+  Result<void> open(const ibv_srq_attr& capacities);
+
+  [[nodiscard]] std::uint32_t max_sge() const { return queue_.max_sge(); }
+  [[nodiscard]] transport::DomainId domain() const { return &object_of(pd).protection(); }
+  // For XRC; otherwise 0 and null.
+  [[nodiscard]] std::uint64_t xrc_domain() const { return xrc_domain_; }
+  [[nodiscard]] SoftCompletionQueue* completion_queue() const { return completion_queue_; }
+
+  SpinLock& lock() { return *lock_; }
+  // Under lock().
+  bool claim(transport::ClaimedReceive& receive);
+
+  Result<ibv_srq_attr> query() override;
+  Result<void> retire() override;
+  void after_fork() override;
+
+ private:
+  Result<void> stage_receive(const ibv_recv_wr& request) override;
+  void commit_receives() override;
+  Result<void> apply(ibv_srq_attr& attr, int mask) override;
+
+  Network* network_;  // Null in a forked child.
+  SpinLock* lock_ = nullptr;
+  std::uint64_t xrc_domain_;
+  SoftCompletionQueue* completion_queue_;
+  transport::ReceiveQueue queue_;
+  std::uint32_t limit_ = 0;
+};
+
+}  // namespace verbena::soft

@@ -1,0 +1,32 @@
+// The QPs' deadlines, behind one descriptor that becomes readable at the earliest.
+#pragma once
+
+#include <queue>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/descriptor.h"
+#include "core/spin_lock.h"
+
+namespace verbena::soft {
+
+class Timers {
+ public:
+  Result<void> open();
+  [[nodiscard]] int descriptor() const { return timerfd_.get(); }
+  void close_after_fork() { timerfd_.close(); }
+
+  // There is no cancelling: a QP ignores a call that it no longer needs.
+  void add(Nanoseconds deadline, std::uint32_t qp_number);
+  std::vector<std::uint32_t> take_due();
+
+ private:
+  using Timer = std::pair<Nanoseconds, std::uint32_t>;
+  void set_descriptor();
+
+  Descriptor timerfd_;
+  SpinLock lock_;  // A leaf.
+  std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+};
+
+}  // namespace verbena::soft
