@@ -64,7 +64,7 @@ class Driver final : public Adapter {
   }
 
   void create_cq(Cq& cq, const DriverData& data) override {
-    if (!(data.request<c4iw_create_cq>().flags & C4IW_64B_CQE)) {
+    if ((data.request<c4iw_create_cq>().flags & C4IW_64B_CQE) == 0) {
       violation("only 64-byte completions are modelled");
     }
     if (cq.entries < 1 || cq.entries > 65518) throw Refusal{EINVAL};

@@ -17,7 +17,9 @@ constexpr std::uint32_t kNoReceive = 0x13;
 
 enum Flag : unsigned { kSignaled = 1, kSolicited = 4, kFenced = 8, kHasImmediate = 0x40 };
 
-bool has_flag(const Entry& entry, Flag flag) { return std::to_integer<unsigned>(entry[1]) & flag; }
+bool has_flag(const Entry& entry, Flag flag) {
+  return (std::to_integer<unsigned>(entry[1]) & flag) != 0;
+}
 std::uint32_t word(std::span<const std::byte> bytes, std::size_t offset) {
   return big_endian_at<std::uint32_t>(bytes, offset);
 }

@@ -18,6 +18,8 @@ namespace verbena::model {
 
 class Control {
  public:
+  virtual ~Control() = default;
+
   // Lets the adapter do all that it can. It has no thread, so that every run is repeatable.
   virtual void run() = 0;
   // Pairs two QPs and makes them ready, on an adapter where only a connection manager can.
@@ -29,9 +31,6 @@ class Control {
   virtual void set_recording(bool on) = 0;
   // The entries and doorbells since the last call, a line each: "KIND QUEUE: HEX".
   virtual std::string take_trace() = 0;
-
- protected:
-  ~Control() = default;
 };
 
 inline Control& control() {

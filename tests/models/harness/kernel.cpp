@@ -116,7 +116,7 @@ void Kernel::reg_mr(const Call& call) {
   const auto request = call.core.request<ib_uverbs_reg_mr>();
   pds_.at(call.file, request.pd_handle);
   const bool peer_writes =
-      request.access_flags & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+      (request.access_flags & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
   if ((request.start ^ request.hca_va) % kPageSize != 0) throw Refusal{EINVAL};
   if (peer_writes && !(request.access_flags & IBV_ACCESS_LOCAL_WRITE)) throw Refusal{EINVAL};
   if (regions_.entries.size() + 1 == kMaxRegions) throw Refusal{ENOMEM};

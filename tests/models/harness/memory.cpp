@@ -106,7 +106,7 @@ Memory::~Memory() {
 void* Memory::map(std::uint64_t key, void* address, std::size_t size, int protection, int flags) {
   const auto found = mappings().by_key.find(key);
   if (found == mappings().by_key.end() || size > found->second->bytes_.size() ||
-      !(flags & MAP_SHARED)) {
+      (flags & MAP_SHARED) == 0) {
     errno = EINVAL;
     return MAP_FAILED;
   }

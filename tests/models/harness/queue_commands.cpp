@@ -144,7 +144,7 @@ void Kernel::query_qp(const Call& call) {
                                           .timeout = set.timeout,
                                           .retry_cnt = set.retry_cnt,
                                           .rnr_retry = set.rnr_retry,
-                                          .sq_sig_all = qp.signals_all});
+                                          .sq_sig_all = static_cast<std::uint8_t>(qp.signals_all)});
 }
 
 void Kernel::modify_qp(const Call& call) {

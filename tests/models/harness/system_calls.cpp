@@ -83,7 +83,7 @@ int model_close(int file) REPLACES("close");
 int model_open(const char* path, int flags, ...) {
   std::va_list rest;
   va_start(rest, flags);
-  const bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+  const bool creates = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
   const mode_t mode = creates ? va_arg(rest, mode_t) : 0;
   va_end(rest);
   return open_path(path, flags, mode);
