@@ -7,10 +7,15 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 #include <array>
 
 #include "core/descriptor.h"
+#include "core/spin_lock.h"
 
 namespace verbena {
 namespace {
@@ -40,6 +45,24 @@ bool guarded_copy(std::byte* to, const std::byte* from, std::size_t size) {
 }
 
 }  // namespace
+
+void stream_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  // Whole lines only: part of one would have to be fetched.
+  done = std::min(size, -reinterpret_cast<std::uintptr_t>(to) % kCacheLine);
+  std::memcpy(to, from, done);
+  for (; size - done >= kCacheLine; done += kCacheLine) {
+#pragma GCC unroll 4
+    for (std::size_t part = 0; part < kCacheLine; part += sizeof(__m128i)) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + part),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done + part)));
+    }
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, size - done);
+}
 
 bool guarded_read(std::byte* to, const std::byte* user, std::size_t size) {
   return guarded_copy(to, user, size);

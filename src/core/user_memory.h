@@ -16,6 +16,11 @@ enum class MemoryMode : std::uint8_t {
   kNull,     // Reads as zeros and swallows writes.
 };
 
+enum class Stores : std::uint8_t { kCached, kStreaming };
+
+// Copies past the caches, where the processor can. Later stores are ordered after it.
+void stream_bytes(std::byte* to, const std::byte* from, std::size_t size);
+
 // Checks that every page is mapped, readable and, if asked, writable. Fails with EFAULT.
 Result<void> check_mapped(const void* address, std::size_t length, bool writable);
 
@@ -45,11 +50,13 @@ struct UserBytes {
   std::byte* at = nullptr;
   MemoryMode mode = MemoryMode::kDirect;
 
-  [[nodiscard]] bool read(std::byte* to, std::size_t size) const {
+  [[nodiscard]] bool read(std::byte* to, std::size_t size, Stores stores = Stores::kCached) const {
     if (mode == MemoryMode::kGuarded) [[unlikely]]
       return guarded_read(to, at, size);
     if (mode == MemoryMode::kNull) [[unlikely]] {
       std::memset(to, 0, size);
+    } else if (stores == Stores::kStreaming) {
+      stream_bytes(to, at, size);
     } else {
       copy_bytes(to, at, size);
     }

@@ -12,6 +12,7 @@
 #include "link/backoff.h"
 #include "link/doorbell.h"
 #include "link/ring.h"
+#include "link/store_chooser.h"
 
 namespace verbena::link {
 
@@ -39,6 +40,7 @@ class Link {
   // Null if there is no room. The last of the ring is kept for small packets.
   std::byte* reserve(const wire::Packet& packet, const wire::Routing* routing,
                      std::uint32_t source_qp, std::size_t size);
+  [[nodiscard]] Stores stores() const { return reserved_stores_; }
   void commit();
   // Makes sure that the peer will see what was committed.
   void signal();
@@ -114,11 +116,13 @@ class Link {
   RingWriter writer_;
   std::size_t reserved_ = 0;
   bool reserved_wants_ack_ = false;
+  Stores reserved_stores_ = Stores::kCached;
   std::atomic<bool> has_waiters_{false};
   std::atomic<std::uint32_t> acks_requested_{0};
   std::uint64_t nudged_at_ = 0;   // One more than the peer's cursor then.
   std::uint64_t stalled_at_ = 0;  // Likewise.
   Nanoseconds stalled_since_ = 0;
+  StoreChooser store_chooser_;
   std::deque<std::uint32_t> waiters_;
   std::vector<wire::Packet> notices_;  // At most one for each of the peer's QPs.
 
@@ -154,6 +158,7 @@ inline std::byte* Link::reserve(const wire::Packet& packet, const wire::Routing*
   header.packet = packet;
   if (routed) std::memcpy(start + sizeof header, routing, sizeof *routing);
   reserved_wants_ack_ = packet.has(wire::kAckRequest);
+  reserved_stores_ = store_chooser_.choose(size, [] { return read_clock(); });
   return start + payload_offset(routed, size);
 }
 

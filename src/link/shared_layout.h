@@ -30,7 +30,7 @@ constexpr std::uint32_t number_of(std::uint32_t slot, std::uint32_t index) {
 }
 
 // Both copies of a chunk stay in cache, and overlap in time with those of its neighbours.
-inline constexpr std::size_t kMaxPayload = 16 << 10;
+inline constexpr std::size_t kMaxPayload = 32 << 10;
 inline constexpr std::size_t kRingSize = 256 << 10;
 inline constexpr std::uint32_t kAckLogSize = kRingSize / kCacheLine;
 

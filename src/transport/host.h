@@ -41,6 +41,8 @@ concept Host = requires(H host, const wire::Packet& packet, const wire::Routing*
   // Null if there is none now: the host then calls transmit() when there is.
   { host.reserve(packet, routing, size) } -> std::same_as<std::byte*>;
   host.commit();
+  // How best to fill that room.
+  { host.stores() } -> std::same_as<Stores>;
   // The most for one packet: a multiple of the path MTU.
   { host.max_payload() } -> std::same_as<std::size_t>;
   // Whether an XRC request can go out now; `flag` says that nothing is outstanding.

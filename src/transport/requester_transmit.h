@@ -96,7 +96,7 @@ bool Requester<H>::fill(SendEntry& entry, std::span<std::byte> payload) {
     return true;
   }
   ScatterList list(host_.keys(), connection_.domain, queue_.scatter_list(entry));
-  if (list.gather(at_.offset, payload)) [[likely]]
+  if (list.gather(at_.offset, payload, host_.stores())) [[likely]]
     return true;
   if (at_.next == at_.done) fail_oldest(IBV_WC_LOC_PROT_ERR, list.refusal());
   return false;

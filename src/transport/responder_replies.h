@@ -67,7 +67,7 @@ bool Responder<H>::send_response(OwedResponse& response) {
         response.key, IBV_ACCESS_REMOTE_READ, response.domain, response.address_or_value,
         size,         connection_.qp_number};
     const std::optional<UserBytes> user = host_.keys().resolve(access);
-    if (!user || !user->read(payload, size)) [[unlikely]] {
+    if (!user || !user->read(payload, size, host_.stores())) [[unlikely]] {
       if (response.repeated && !host_.is_lossless()) {
         forget_first_owed();  // The read may have ended long ago, and its key with it.
         return true;

@@ -14,9 +14,10 @@ class ScatterList {
       : keys_(keys), domain_(domain), entries_(entries) {}
 
   // The list must be at least `offset` plus the payload long. After false, see refusal().
-  [[nodiscard]] bool gather(std::size_t offset, std::span<std::byte> payload) {
+  [[nodiscard]] bool gather(std::size_t offset, std::span<std::byte> payload,
+                            Stores stores = Stores::kCached) {
     return walk(offset, payload.size(), 0, [&](UserBytes user, std::size_t done, std::size_t size) {
-      return user.read(payload.data() + done, size);
+      return user.read(payload.data() + done, size, stores);
     });
   }
   [[nodiscard]] bool scatter(std::size_t offset, std::span<const std::byte> payload) {

@@ -97,6 +97,7 @@ class SimulatedQp {
   // --- transport::Host ---
   std::byte* reserve(const wire::Packet& packet, const wire::Routing* routing, std::size_t size);
   void commit();
+  static Stores stores() { return Stores::kStreaming; }
   std::size_t max_payload();
   static bool can_route(const wire::Routing& /*routing*/, bool /*idle*/) { return true; }
   bool acknowledge(std::uint32_t psn);

@@ -45,6 +45,9 @@ class Engine {
   // --- transport::Host ---
   std::byte* reserve(const wire::Packet& packet, const wire::Routing* routing, std::size_t size);
   void commit();
+  [[nodiscard]] Stores stores() const {
+    return output_ == Output::kLink ? link_->stores() : Stores::kCached;
+  }
   static std::size_t max_payload() { return link::kMaxPayload; }
   bool can_route(const wire::Routing& routing, bool idle);
   bool acknowledge(std::uint32_t psn) { return link_->acknowledge(connection().dest_qp, psn); }
