@@ -51,7 +51,6 @@ class RingWriter {
 // A record, with its headers copied out of the writer's reach.
 struct Record {
   wire::Arrival arrival;
-  wire::Routing routing;
   AckWord latest_ack;
   std::size_t size = 0;
 };
@@ -63,7 +62,7 @@ class RingReader {
   }
 
   // There must be a record. False if it is malformed.
-  [[nodiscard]] bool read(const Segment& peer, std::uint32_t peer_slot, Record& record) const {
+  [[nodiscard]] bool read(const Segment& peer, std::uint32_t peer_slot, Record& record) {
     const std::byte* start = &peer.ring[consumed_ % kRingSize];
     const auto& header = *reinterpret_cast<const RecordHeader*>(start);
     const std::size_t size = header.payload_size;
@@ -74,8 +73,8 @@ class RingReader {
     if (size > kMaxPayload || record.arrival.packet.psn > wire::kPsnMask) [[unlikely]]
       return false;
     const bool routed = wire::has_routing(record.arrival.packet);
-    if (routed) std::memcpy(&record.routing, start + sizeof header, sizeof record.routing);
-    record.arrival.routing = routed ? &record.routing : nullptr;
+    if (routed) std::memcpy(&routing_, start + sizeof header, sizeof routing_);
+    record.arrival.routing = routed ? &routing_ : nullptr;
     record.arrival.payload = {start + payload_offset(routed, size), size};
     record.size = record_size(routed, size);
     return true;
@@ -86,6 +85,7 @@ class RingReader {
 
  private:
   std::uint64_t consumed_ = 0;
+  wire::Routing routing_;  // Of the record last read.
 };
 
 class AckWriter {

@@ -56,7 +56,7 @@ Result<int> SoftCompletionQueue::change_capacity(int entries) {
 }
 
 inline void SoftCompletionQueue::drop_oldest() {
-  const Entry& oldest = at(0);
+  const Release& oldest = at(0).release;
   if (oldest.counter != nullptr) {
     oldest.counter->store(oldest.counter->load(std::memory_order_relaxed) + oldest.slots,
                           std::memory_order_release);
@@ -87,7 +87,10 @@ bool SoftCompletionQueue::push(const ibv_wc& completion, Release release, bool s
   if ((size() == capacity_ || overrun_.load(std::memory_order_relaxed)) && !make_room())
       [[unlikely]]
     return false;
-  at(size()) = {completion, release.counter, release.slots, stamps_ ? read_clock() : 0};
+  Entry& entry = at(size());
+  entry.completion = completion;
+  entry.release = release;
+  if (stamps_) entry.time = read_clock();
   size_.store(size() + 1, std::memory_order_relaxed);
   if (armed_ != Armed::kNo &&
       (armed_ == Armed::kForAll || solicited || completion.status != IBV_WC_SUCCESS)) [[unlikely]] {

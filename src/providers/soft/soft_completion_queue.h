@@ -46,8 +46,7 @@ class SoftCompletionQueue final : public CompletionQueue {
  private:
   struct Entry {
     ibv_wc completion;
-    std::atomic<std::uint32_t>* counter;
-    std::uint32_t slots;
+    Release release;
     Nanoseconds time;
   };
   enum class Armed : std::uint8_t { kNo, kForSolicited, kForAll };

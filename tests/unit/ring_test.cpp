@@ -1,0 +1,119 @@
+#include "link/ring.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <memory>
+#include <random>
+#include <thread>
+#include <vector>
+
+namespace verbena::link {
+namespace {
+
+struct SegmentPair {
+  std::unique_ptr<Segment> writer = std::make_unique<Segment>();
+  std::unique_ptr<Segment> reader = std::make_unique<Segment>();
+};
+
+std::byte* begin_record(const RingWriter& writer, Segment& segment, std::size_t size) {
+  std::byte* start = writer.next(segment);
+  auto& header = *reinterpret_cast<RecordHeader*>(start);
+  header.payload_size = static_cast<std::uint16_t>(size);
+  header.packet = {};
+  return start + payload_offset(false, size);
+}
+
+std::size_t next_size(std::mt19937& random) {
+  return random() % 64 == 0 ? random() % (kMaxPayload + 1) : random() % 200;
+}
+
+TEST(Ring, CarriesRecordsOfAllSizesInOrderBetweenThreadsOverManyLaps) {
+  constexpr int kRecords = 30'000;
+  const SegmentPair pair;
+  std::thread producer([&] {
+    RingWriter writer;
+    std::mt19937 random(1);  // NOLINT(cert-msc*): both sides must draw the same sizes.
+    for (int record = 0; record < kRecords; ++record) {
+      const std::size_t size = next_size(random);
+      while (!writer.has_room(record_size(false, size), pair.reader.get()))
+        std::this_thread::yield();
+      std::fill_n(begin_record(writer, *pair.writer, size), size, static_cast<std::byte>(record));
+      writer.publish(*pair.writer, record_size(false, size));
+    }
+  });
+  RingReader reader;
+  std::mt19937 random(1);  // NOLINT(cert-msc*)
+  int intact = 0;
+  for (int expected = 0; expected < kRecords; ++expected) {
+    while (!reader.has_record(*pair.writer)) std::this_thread::yield();
+    Record record;
+    const bool read = reader.read(*pair.writer, 1, record);
+    const auto size = static_cast<std::ptrdiff_t>(next_size(random));
+    const auto& payload = record.arrival.payload;
+    if (read && std::ssize(payload) == size &&
+        std::ranges::count(payload, static_cast<std::byte>(expected)) == size) {
+      ++intact;
+    }
+    reader.advance(record.size);
+    reader.release(*pair.reader);
+  }
+  producer.join();
+  EXPECT_EQ(intact, kRecords);
+}
+
+TEST(Ring, NeverTakesOldPayloadForARecord) {
+  const SegmentPair pair;
+  RingWriter writer;
+  RingReader reader;
+  const auto pass = [&](std::size_t size) {
+    writer.publish(*pair.writer, record_size(false, size));
+    ASSERT_TRUE(reader.has_record(*pair.writer));
+    reader.advance(record_size(false, size));
+    ASSERT_FALSE(reader.has_record(*pair.writer));
+  };
+  // The first lap's payload holds, on each line, the stamp that the second lap will use there.
+  constexpr std::size_t kSize = 4096 - kCacheLine;
+  while (writer.written() < kRingSize) {
+    std::byte* payload = begin_record(writer, *pair.writer, kSize);
+    for (std::size_t at = 0; at < kSize; at += kCacheLine) {
+      const std::uint32_t stamp = stamp_at(writer.written() + kCacheLine + at + kRingSize);
+      std::memcpy(payload + at, &stamp, sizeof stamp);
+    }
+    pass(kSize);
+  }
+  while (writer.written() < 2 * kRingSize) pass(0);
+}
+
+TEST(Ring, RefusesARecordThatClaimsMoreThanAnyHolds) {
+  const SegmentPair pair;
+  RingWriter writer;
+  begin_record(writer, *pair.writer, kMaxPayload + 1);
+  writer.publish(*pair.writer, kCacheLine);
+  Record record;
+  EXPECT_FALSE(RingReader().read(*pair.writer, 1, record));
+}
+
+TEST(AckLog, GivesTheLastAckOfEachRunAndRefusesToOverwriteUnreadOnes) {
+  const SegmentPair pair;
+  AckWriter writer;
+  AckReader reader;
+  // Far enough for the 16-bit count in each entry to wrap.
+  for (std::uint32_t lap = 0; lap < 20; ++lap) {
+    for (std::uint32_t at = 0; at < kAckLogSize; ++at) {
+      ASSERT_TRUE(writer.append(*pair.writer, *pair.reader, at < 10 ? 7 : 8, lap + at));
+    }
+    ASSERT_FALSE(writer.append(*pair.writer, *pair.reader, 9, 0));
+    ASSERT_EQ(reader.newest(*pair.writer).bits, writer.latest().bits);
+
+    std::vector<std::pair<std::uint32_t, std::uint32_t>> taken;
+    reader.take_until(writer.latest(), *pair.reader, *pair.writer,
+                      [&](AckWord ack) { taken.emplace_back(ack.qp_number(), ack.psn()); });
+    ASSERT_EQ(taken, (decltype(taken){{7, lap + 9}, {8, lap + kAckLogSize - 1}}));
+    ASSERT_FALSE(reader.is_new(writer.latest()));
+    ASSERT_FALSE(reader.is_new(reader.newest(*pair.writer)));
+  }
+}
+
+}  // namespace
+}  // namespace verbena::link
