@@ -105,7 +105,7 @@ class Fabric {
   bool accept_newcomers();
   std::optional<std::pair<Descriptor, Greeting>> next_greeted_newcomer();
   void welcome(Descriptor socket, Greeting greeting);
-  bool is_alive(Link& link);
+  static bool is_alive(Link& link);
 
   Directory directory_;
   std::uint32_t slot_ = 0;

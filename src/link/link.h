@@ -90,6 +90,11 @@ class Link {
   static constexpr std::size_t kSmallReserve = 8 << 10;
   static constexpr unsigned kIdleDrains = 256;
 
+  enum class PastRing : std::uint8_t { kNothing, kRecord, kAcks };
+  template <class Sink>
+  PastRing look_past_ring(Sink& sink, Reader reader, bool may_wait);
+  template <class Sink>
+  std::size_t take_record(Sink& sink, Reader reader);
   template <class Sink>
   void take_acks(Sink& sink, AckWord last);
   [[nodiscard]] bool await_reply();
@@ -195,6 +200,42 @@ void Link::take_acks(Sink& sink, AckWord last) {
                          [&](AckWord ack) { sink.deliver_ack(*this, ack.qp_number(), ack.psn()); });
 }
 
+template <class Sink>
+auto Link::look_past_ring(Sink& sink, Reader reader, bool may_wait) -> PastRing {
+  if (reader == Reader::kPoller) {
+    // Reading the log takes its line from the peer, so a poller does that only with cause.
+    if (acks_requested_.load(std::memory_order_relaxed) == ack_reader_.consumed()) {
+      return PastRing::kNothing;
+    }
+    if (may_wait && expects_reply_.load(std::memory_order_relaxed) && await_reply()) {
+      return PastRing::kRecord;
+    }
+  }
+  const AckWord newest = ack_reader_.newest(*peer_);
+  if (!ack_reader_.is_new(newest)) return PastRing::kNothing;
+  if (reader_.has_record(*peer_)) return PastRing::kRecord;  // It may be older than those ACKs.
+  take_acks(sink, newest);
+  return PastRing::kAcks;
+}
+
+// Returns the size of the record, or 0 if it stays in the ring.
+template <class Sink>
+std::size_t Link::take_record(Sink& sink, Reader reader) {
+  Record record;
+  if (!reader_.read(*peer_, slot_, record)) [[unlikely]] {
+    break_off();
+    return 0;
+  }
+  if (ack_reader_.is_new(record.latest_ack)) take_acks(sink, record.latest_ack);
+  if (!sink.deliver(*this, record.arrival)) [[unlikely]]
+    return 0;
+  held_since_ = 0;
+  note_request(record.arrival.packet, reader);
+  reader_.advance(record.size);
+  if (record.size > kSmallReserve) reader_.release(*own_);
+  return record.size;
+}
+
 // Under the receive lock. Returns whether it found anything.
 template <class Sink>
 bool Link::drain(Sink& sink, Reader reader) {
@@ -209,38 +250,15 @@ bool Link::drain(Sink& sink, Reader reader) {
   const std::uint32_t acks_before = ack_writer_.written();
   constexpr std::size_t kTurn = kRingSize / 2;
   std::size_t taken = 0;
-  bool took_acks = false;
-  while (taken < kTurn) {
-    if (!reader_.has_record(*peer_)) {
-      if (reader == Reader::kPoller) {
-        // Reading the log takes its line from the peer, so a poller does that only with cause.
-        if (acks_requested_.load(std::memory_order_relaxed) == ack_reader_.consumed()) break;
-        if (taken == 0 && expects_reply_.load(std::memory_order_relaxed) && await_reply()) continue;
-      }
-      const AckWord newest = ack_reader_.newest(*peer_);
-      if (!ack_reader_.is_new(newest)) break;
-      if (reader_.has_record(*peer_)) continue;  // It may be older than those ACKs.
-      take_acks(sink, newest);
-      took_acks = true;
-      break;
-    }
-    Record record;
-    if (!reader_.read(*peer_, slot_, record)) [[unlikely]] {
-      break_off();
-      break;
-    }
-    if (ack_reader_.is_new(record.latest_ack)) take_acks(sink, record.latest_ack);
-    if (!sink.deliver(*this, record.arrival)) [[unlikely]]
-      break;
-    held_since_ = 0;
-    note_request(record.arrival.packet, reader);
-    reader_.advance(record.size);
-    if (record.size > kSmallReserve) reader_.release(*own_);
-    taken += record.size;
-    if (sink.has_enough()) break;
-  }
+  PastRing past = PastRing::kRecord;
+  do {
+    if (!reader_.has_record(*peer_)) past = look_past_ring(sink, reader, taken == 0);
+    const std::size_t size = past == PastRing::kRecord ? take_record(sink, reader) : 0;
+    if (size == 0) break;
+    taken += size;
+  } while (taken < kTurn && !sink.has_enough());
   if (taken != 0) finish_drain(acks_before);
-  empty_drains_ = taken != 0 || took_acks ? 0 : empty_drains_ + 1;
+  empty_drains_ = taken != 0 || past == PastRing::kAcks ? 0 : empty_drains_ + 1;
   return empty_drains_ == 0;
 }
 

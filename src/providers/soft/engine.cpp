@@ -14,7 +14,7 @@ class Engine::Turn {
     engine_.turn_bytes_ = 0;
   }
   ~Turn() {
-    if (engine_.output_ != Output::kNone) engine_.release_output();
+    if (engine_.held_link_ != nullptr || engine_.holds_scratch_) engine_.release_output();
     engine_.has_turn_ = false;
   }
   Turn(const Turn&) = delete;
@@ -147,7 +147,7 @@ bool Engine::claim_receive(const wire::Routing* routing, transport::ClaimedRecei
   } else if (ties_.shared_queue != nullptr) {
     const Locked locked(ties_.shared_queue->lock());
     claimed = ties_.shared_queue->claim(receive);
-  } else {
+  } else if (routing != nullptr) {
     visit_xrc_queue(routing->srq_number,
                     [&](SoftSharedReceiveQueue& queue) { claimed = queue.claim(receive); });
   }

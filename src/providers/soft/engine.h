@@ -46,7 +46,7 @@ class Engine {
   std::byte* reserve(const wire::Packet& packet, const wire::Routing* routing, std::size_t size);
   void commit();
   [[nodiscard]] Stores stores() const {
-    return output_ == Output::kLink ? link_->stores() : Stores::kCached;
+    return held_link_ != nullptr ? held_link_->stores() : Stores::kCached;
   }
   static std::size_t max_payload() { return link::kMaxPayload; }
   bool can_route(const wire::Routing& routing, bool idle);
@@ -91,14 +91,13 @@ class Engine {
   template <class Use>
   bool visit_xrc_queue(std::uint32_t srq_number, Use use);
 
-  enum class Output : std::uint8_t { kNone, kLink, kScratch };  // Whose lock is held.
-
   Network& network_;
   link::Link* link_ = nullptr;
   std::uint32_t generation_ = 0;  // Of `link_`: a QP never follows a slot to its next process.
   std::uint32_t number_;
   std::size_t turn_bytes_ = 0;
-  Output output_ = Output::kNone;
+  link::Link* held_link_ = nullptr;  // `link_`, while we hold its send lock.
+  bool holds_scratch_ = false;
   bool unsignalled_ = false;  // Has committed records that the peer may not know of.
   bool waiting_ = false;      // Is in a link's line for room.
   bool has_turn_ = false;     // Has just come to the head of that line.

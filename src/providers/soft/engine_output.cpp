@@ -11,8 +11,8 @@ constexpr std::size_t kTurnBytes = link::kRingSize / 2;
 }  // namespace
 
 bool Engine::hold_link() {
-  if (output_ == Output::kLink) return true;
-  if (output_ == Output::kScratch) [[unlikely]]
+  if (held_link_ != nullptr) return true;
+  if (holds_scratch_) [[unlikely]]
     release_output();
   if (link_ == nullptr) [[unlikely]]
     return false;
@@ -21,18 +21,17 @@ bool Engine::hold_link() {
     link_->send_lock().unlock();
     return false;
   }
-  output_ = Output::kLink;
+  held_link_ = link_;
   return true;
 }
 
 void Engine::release_output() {
-  if (output_ == Output::kLink) {
-    if (std::exchange(unsignalled_, false)) link_->signal();
-    link_->send_lock().unlock();
-  } else if (output_ == Output::kScratch) {
+  if (link::Link* link = std::exchange(held_link_, nullptr)) {
+    if (std::exchange(unsignalled_, false)) link->signal();
+    link->send_lock().unlock();
+  } else if (std::exchange(holds_scratch_, false)) {
     network_.scratch().lock.unlock();
   }
-  output_ = Output::kNone;
 }
 
 std::byte* Engine::wait_for_room(link::Link& link) {
@@ -56,12 +55,12 @@ std::byte* Engine::reserve(const wire::Packet& packet, const wire::Routing* rout
 }
 
 void Engine::commit() {
-  if (output_ != Output::kLink) [[unlikely]]
+  if (held_link_ == nullptr) [[unlikely]]
     return commit_scratch();
-  link_->commit();
+  held_link_->commit();
   // A sleeping peer can start on the first chunk while we copy the rest.
   unsignalled_ = turn_bytes_ != link::kMaxPayload;
-  if (!unsignalled_) link_->signal();
+  if (!unsignalled_) held_link_->signal();
 }
 
 // A reliable request fails; anything else vanishes, as on a wire, after the usual checks of its
@@ -78,7 +77,7 @@ Scratch& Engine::hold_scratch() {
   Scratch& scratch = network_.scratch();
   release_output();
   scratch.lock.lock();
-  output_ = Output::kScratch;
+  holds_scratch_ = true;
   scratch.targets.clear();
   return scratch;
 }

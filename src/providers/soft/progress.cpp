@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -32,6 +34,26 @@ struct Idleness {
   Nanoseconds since = 0;
 };
 constinit thread_local Idleness idleness;
+
+// Has a wake-up put this thread ahead of a program that spins on its core. Since Linux 6.12 a short
+// slice does that, for the same share of time; among real-time threads, only a higher priority
+// does.
+void ask_for_prompt_wake_ups() {
+  struct {  // struct sched_attr, which the C library need not declare.
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t runtime, deadline, period;
+  } attr{};
+  if (syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) != 0) return;
+  if (attr.policy == SCHED_OTHER) {
+    attr.runtime = 100 * kMicrosecond;
+  } else if (attr.policy == SCHED_FIFO || attr.policy == SCHED_RR) {
+    ++attr.priority;
+  }
+  syscall(SYS_sched_setattr, 0, &attr, 0);
+}
 
 }  // namespace
 
@@ -77,6 +99,7 @@ void Progress::stop() {
 void Progress::run() {
   const Unobserved unobserved;
   pthread_setname_np(pthread_self(), "verbena");
+  ask_for_prompt_wake_ups();
   for (Nanoseconds limit = 0; !stopping_;) {
     try {
       limit = take_turn(sleep(limit));

@@ -90,7 +90,9 @@ bool SoftDevice::is_local(const wire::Gid& gid) const {
 }
 
 Result<Path> SoftDevice::resolve(const ibv_ah_attr& attr) const {
-  Path path{.routing = {.source_lid = lid(), .service_level = attr.sl, .roce = is_roce()}};
+  Path path{.routing = {.source_lid = lid(),
+                        .service_level = attr.sl,
+                        .roce = static_cast<std::uint8_t>(is_roce())}};
   wire::Routing& routing = path.routing;
   if (attr.is_global != 0) {
     Result<ibv_gid_entry> source = gid(attr.grh.sgid_index);

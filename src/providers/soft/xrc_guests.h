@@ -48,7 +48,7 @@ class XrcGuests {
   Engine* guest_for(std::uint32_t target, const View& view);
   void dismiss(Guest& guest);
   void dismiss_stale_guests();
-  void send_event(link::Link& link, std::uint32_t target, std::uint32_t event);
+  static void send_event(link::Link& link, std::uint32_t target, std::uint32_t event);
 
   Network& network_;
   std::atomic<bool> has_targets_{false};
