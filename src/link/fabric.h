@@ -76,6 +76,9 @@ class Fabric {
       if ((words_[slot / 64] &= ~(std::uint64_t{1} << (slot % 64))) == 0)
         used_words_ &= ~(1U << (slot / 64));
     }
+    [[nodiscard]] bool contains(std::uint32_t slot) const {
+      return (words_[slot / 64] & (std::uint64_t{1} << (slot % 64))) != 0;
+    }
     template <class Visit>
     void for_each(Visit visit) const {
       for (std::uint32_t used = used_words_; used != 0; used &= used - 1) {
@@ -136,6 +139,10 @@ Findings Fabric::poll(Sink& sink, Reader reader) {
     if (reader == Reader::kSleeper) link.receive_lock().lock();
     if (reader == Reader::kSleeper || link.receive_lock().try_lock()) {
       const Adopted unlock(link.receive_lock());
+      // Another thread may have unwatched it since we read the set. Draining would then tell the
+      // peer to stop announcing its records, and nobody would ever look for them.
+      if (!watched_.contains(slot)) [[unlikely]]
+        return;
       findings.worked |= link.drain(sink, reader);
       findings.held |= link.is_held();
       if (link.has_idled()) idle = &link;
