@@ -2,4 +2,9 @@ add_executable(options_test options_test.cpp)
 target_link_libraries(options_test PRIVATE verbena_base GTest::gmock_main)
 add_test(NAME cli.options COMMAND options_test)
 
-verbena_add_pytest(test_install_packages.py test_usage.py)
+verbena_add_pytest(test_demo.py test_install_packages.py test_usage.py)
+
+# A sanitizer's runtime cannot be preloaded into the ordinary programs that these tests start.
+if(NOT VERBENA_SANITIZE)
+  verbena_add_pytest(test_run.py)
+endif()
