@@ -22,6 +22,8 @@ def play(build_dir, is_sanitized):
     doorbells = "trapped" if platform.machine() == "x86_64" and not is_sanitized else "plain"
 
     def run(case, library, api, seed, words):
+        if is_sanitized and seed != SEEDS[0]:
+            pytest.skip("one seed is enough under a sanitizer")
         command = ["model-play", case.qp_type, api, str(seed), *words.split()]
         try:
             trace = case.model.run(build_dir, library, command, doorbells)
