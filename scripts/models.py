@@ -53,8 +53,9 @@ class Model:
                      "VERBENA_DEVICES": "kernel",
                      "VERBENA_QUIET": "1",
                      "ASAN_OPTIONS": "verify_asan_link_order=0"}
-        loaded, *lines = run_alone(["env", *(f"{name}={value}" for name, value in variables.items()),
-                                    str(models / command[0]), *command[1:]]).stdout.splitlines()
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        output = run_alone(["env", *settings, str(models / command[0]), *command[1:]])
+        loaded, *lines = output.stdout.splitlines()
         if not wanted.samefile(loaded):
             raise ProgramFailed(f"{command[0]} ran on {loaded} instead of {wanted}")
         return lines

@@ -128,7 +128,7 @@ void RequestBatch::set_inline(const ibv_data_buf* pieces, std::size_t count) {
                pending_.wr_id, length + piece.length, queue_pair_.capacities().max_inline_data));
     }
     if (!in_place)
-      std::copy_n(static_cast<std::byte*>(piece.addr), piece.length, &kept_bytes_[0] + length);
+      std::copy_n(static_cast<std::byte*>(piece.addr), piece.length, kept_bytes_.data() + length);
     length += piece.length;
   }
   const void* bytes = in_place ? pieces->addr : kept_bytes_.data();

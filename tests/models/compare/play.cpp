@@ -108,7 +108,7 @@ class Player {
     let_adapter_run();
   }
 
-  std::uint32_t disposable_key() {
+  [[nodiscard]] std::uint32_t disposable_key() const {
     return must(ibv_reg_mr(loop_.pd, loop_.memory.data(), 64, Loop::kAllAccess), "ibv_reg_mr")
         ->rkey;
   }
@@ -202,7 +202,8 @@ class Player {
 }  // namespace verbena::model
 
 int main(int count, char** values) try {
-  using namespace verbena::model;
+  using verbena::model::control, verbena::model::loaded_library;
+  using verbena::model::Player, verbena::model::Repertoire;
   std::vector<std::string> words(values + 1, values + count);
   std::erase_if(words, [](const std::string& word) {
     if (word.starts_with('+')) control().inject(word.substr(1), 1);

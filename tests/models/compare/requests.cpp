@@ -148,11 +148,12 @@ Request random_request(Dice& dice, const Loop& loop, int side, const Repertoire&
 
 int post_as_list(ibv_qp* qp, std::vector<Request>& requests) {
   ibv_send_wr* first = nullptr;
-  for (auto request = requests.rbegin(); request != requests.rend(); ++request) {
-    request->wr.sg_list = request->pieces.data();
-    request->wr.num_sge = static_cast<int>(request->pieces.size());
-    request->wr.next = first;
-    first = &request->wr;
+  ibv_send_wr** link = &first;
+  for (Request& request : requests) {
+    request.wr.sg_list = request.pieces.data();
+    request.wr.num_sge = static_cast<int>(request.pieces.size());
+    *link = &request.wr;
+    link = &request.wr.next;
   }
   ibv_send_wr* refused = nullptr;
   return ibv_post_send(qp, first, &refused);

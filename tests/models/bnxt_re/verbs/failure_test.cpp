@@ -1,5 +1,5 @@
 // Errors, flushing, resets and events.
-#include "bnxt_re/fixture.h"
+#include "bnxt_re/verbs/fixture.h"
 
 namespace verbena::model {
 namespace {

@@ -51,7 +51,7 @@ class Bnxt : public testing::Test, public Loop {
     for (std::size_t at = 0; at < kTarget; ++at)
       memory[at] = static_cast<std::uint8_t>(1 + at % 251);
   }
-  ~Bnxt() override {
+  void TearDown() override {
     control().inject("paused", 0);
     control().inject("hold_completions", 0);
     control().set_recording(false);

@@ -3,7 +3,7 @@
 #include <sstream>
 #include <thread>
 
-#include "bnxt_re/fixture.h"
+#include "bnxt_re/verbs/fixture.h"
 
 namespace verbena::model {
 namespace {

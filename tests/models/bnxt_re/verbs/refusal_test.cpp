@@ -1,5 +1,5 @@
 // What the provider refuses, and why.
-#include "bnxt_re/fixture.h"
+#include "bnxt_re/verbs/fixture.h"
 
 namespace verbena::model {
 namespace {
