@@ -7,6 +7,7 @@
 //   bool has_enough()                           a poll need drain no further
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <memory>
 
@@ -156,8 +157,16 @@ Findings Fabric::poll(Sink& sink, Reader reader) {
 
 template <class Ended>
 bool Fabric::tend_sockets(Ended ended) {
+  // If both sides connected at once, a dead peer's greeting may still wait among the newcomers,
+  // and what it left in its segment counts.
+  std::vector<Link*> unheard;
   for (const std::uint32_t tag : ready_tags()) {
-    if (tag != 0 && !is_alive(link_for(tag))) ended(link_for(tag));
+    if (tag == 0 || is_alive(link_for(tag))) continue;
+    if (link_for(tag).is_attached()) {
+      ended(link_for(tag));
+    } else if (std::ranges::count(unheard, &link_for(tag)) == 0) {
+      unheard.push_back(&link_for(tag));
+    }
   }
   const bool accepted_all = accept_newcomers();
   while (auto newcomer = next_greeted_newcomer()) {
@@ -166,6 +175,7 @@ bool Fabric::tend_sockets(Ended ended) {
     if (link.is_attached()) ended(link);
     welcome(std::move(newcomer->first), std::move(newcomer->second));
   }
+  for (Link* link : unheard) ended(*link);
   return accepted_all;
 }
 
