@@ -11,6 +11,7 @@ add_executable(process_test
   sharing_test.cpp
   stderr_test.cpp
   system_call_count.cpp
+  system_call_test.cpp
   transfer_test.cpp
 )
 target_link_libraries(process_test PRIVATE verbena_test_support)

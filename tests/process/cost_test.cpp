@@ -1,13 +1,9 @@
-// What idle QPs and the polled data path ask of the machine.
-#include <sched.h>
+// Idle QPs use no CPU, and the polled data path allocates nothing.
 
 #include <chrono>
-#include <thread>
 
 #include "process/allocation_count.h"
-#include "process/system_call_count.h"
 #include "support/assertions.h"
-#include "support/build_kind.h"
 #include "support/process.h"
 #include "support/procfs.h"
 
@@ -51,23 +47,9 @@ TEST(Idle, ConnectedQpsNeverWakeTheLibrarysThread) {
   EXPECT_TRUE(peer.exits_cleanly());
 }
 
-// Confines the calling thread to the nth of its CPUs. False if it has too few.
-bool pin_to_cpu(int nth) {
-  cpu_set_t cpus;
-  require_system(sched_getaffinity(0, sizeof(cpus), &cpus), "sched_getaffinity");
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &cpus) || nth-- > 0) continue;
-    CPU_ZERO(&cpus);
-    CPU_SET(cpu, &cpus);
-    return sched_setaffinity(0, sizeof(cpus), &cpus) == 0;
-  }
-  return false;
-}
-
 // Answers each message, until an empty one.
 void echo(const Channel& test) {
   const Endpoint self = connect_over(test);
-  pin_to_cpu(1);
   self.post_receive({self.sge(8)});
   while (self.next_receive().byte_len != 0) {
     self.post_receive({self.sge(8)});
@@ -81,11 +63,6 @@ bool round_trip(const Endpoint& self) {
          self.next_receive().status == IBV_WC_SUCCESS;
 }
 
-void end_echo(const Endpoint& self, Process& peer) {
-  EXPECT_EQ(self.execute({}), IBV_WC_SUCCESS);
-  EXPECT_TRUE(peer.exits_cleanly());
-}
-
 TEST(PolledPath, AllocatesNothingThroughEitherApi) {
   for (const Api api : {Api::kPostSend, Api::kWorkRequest}) {
     Process peer(echo);
@@ -97,31 +74,9 @@ TEST(PolledPath, AllocatesNothingThroughEitherApi) {
     EXPECT_EQ(allocations_by_this_thread(), before);
     const Owned<ibv_pd> pd = self.device().create_pd();
     EXPECT_GT(allocations_by_this_thread(), before) << "the count must see the library's calls";
-    end_echo(self, peer);
+    EXPECT_EQ(self.execute({}), IBV_WC_SUCCESS);
+    EXPECT_TRUE(peer.exits_cleanly());
   }
-}
-
-// A doorbell, or giving way to a peer that has lost its CPU, is a rare system call. So the promise
-// is a long run of exchanges with none, which a call on the path itself would make impossible.
-TEST(PolledPath, MakesNoSystemCalls) {
-  if (kUnderThreadSanitizer) GTEST_SKIP() << "the sanitizer makes system calls of its own";
-  constexpr int kCleanRun = 1000;
-  Process peer(echo);
-  const Endpoint self = connect_over(peer);
-  bool has_two_cpus = false;
-  std::jthread([&] { has_two_cpus = pin_to_cpu(1); }).join();
-  const bool counted = has_two_cpus && run_counting_system_calls([&](const SystemCallCount& calls) {
-                         pin_to_cpu(0);
-                         EXPECT_GT(calls, 0U) << "the count must see the calls that pinning made";
-                         EXPECT_TRUE(eventually([&] {
-                           const std::uint64_t before = calls;
-                           int clean = 0;
-                           while (clean < kCleanRun && round_trip(self) && calls == before) ++clean;
-                           return clean == kCleanRun;
-                         }));
-                       });
-  end_echo(self, peer);
-  if (!counted) GTEST_SKIP() << "this needs two CPUs and seccomp's notifications";
 }
 
 }  // namespace

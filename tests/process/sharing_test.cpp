@@ -57,23 +57,8 @@ TEST(SharedGroup, OutlivesAMemberThatIsKilled) {
   EXPECT_TRUE(survivor.exits_cleanly());
 }
 
-// An XRC domain named by a file that other processes open through /proc.
 class SharedDomain : public testing::Test {
- public:
-  struct FileName {
-    pid_t pid;
-    int fd;
-  };
-
-  static Descriptor open_file(const Channel& test) {
-    const auto [pid, fd] = test.receive<FileName>();
-    const std::string path = "/proc/" + std::to_string(pid) + "/fd/" + std::to_string(fd);
-    return Descriptor(require_system(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open"));
-  }
-
  protected:
-  void share_with(const Process& peer) const { peer.send(FileName{getpid(), file.get()}); }
-
   [[nodiscard]] Options target_options() const {
     return {.type = IBV_QPT_XRC_RECV, .device = device, .xrcd = xrcd.get()};
   }
@@ -86,11 +71,11 @@ class SharedDomain : public testing::Test {
 TEST_F(SharedDomain, ExistsForOtherProcesses) {
   Process peer([](const Channel& test) {
     const Device opener;
-    const Descriptor same_file = open_file(test);
+    const Descriptor same_file = test.receive_file();
     EXPECT_NE(refusal(opener.try_open_xrcd(same_file.get(), O_CREAT | O_EXCL)), 0);
     EXPECT_EQ(refusal(opener.try_open_xrcd(same_file.get(), 0)), 0);
   });
-  share_with(peer);
+  peer.send_file(file);
   EXPECT_TRUE(peer.exits_cleanly());
 }
 
@@ -98,7 +83,7 @@ TEST_F(SharedDomain, LetsOneQpServeAnSrqInAnotherProcess) {
   constexpr std::size_t kSize = 1 << 20;
   Process peer([](const Channel& test) {
     const auto owner = std::make_shared<Device>();
-    const Owned<ibv_xrcd> domain = own(owner->try_open_xrcd(open_file(test).get(), 0));
+    const Owned<ibv_xrcd> domain = own(owner->try_open_xrcd(test.receive_file().get(), 0));
     const Endpoint sharer(
         {.type = IBV_QPT_XRC_RECV, .buffer_size = kSize, .device = owner, .xrcd = domain.get()});
     const auto number = test.receive<std::uint32_t>();
@@ -114,7 +99,7 @@ TEST_F(SharedDomain, LetsOneQpServeAnSrqInAnotherProcess) {
   });
   auto [initiator, target] =
       connected_pair({.type = IBV_QPT_XRC_SEND, .buffer_size = kSize}, target_options());
-  share_with(peer);
+  peer.send_file(file);
   peer.send(target.qp()->qp_num);
   const auto sharer = peer.receive<Address>();
   EXPECT_TRUE(delivers(initiator, target));
@@ -147,7 +132,7 @@ TEST_F(SharedDomain, KeepsOutAProcessWithAnotherDomain) {
   auto [initiator, target] = connected_pair({.type = IBV_QPT_XRC_SEND}, target_options());
   peer.send(target.qp()->qp_num);
   initiator.destination().srq_num = peer.receive<Address>().srq_num;
-  EXPECT_EQ(initiator.execute({}), IBV_WC_REM_INV_REQ_ERR);
+  EXPECT_EQ(initiator.execute({}), IBV_WC_REM_ACCESS_ERR);
   peer.notify();
   EXPECT_TRUE(peer.exits_cleanly());
 }

@@ -94,7 +94,9 @@ TEST_P(OneSidedBetweenProcesses, CompletesWhileTheTargetMakesNoCalls) {
 
 TEST(AcrossProcesses, PlacementOperationsAndAnInvalidationReachAPassiveTarget) {
   Process peer([](const Channel& test) {
-    const Endpoint owner = connect_over(test, {.buffer_access = kFullAccess | kAccessFlushGlobal});
+    const Endpoint owner =
+        connect_over(test, {.buffer_access = kFullAccess | kAccessFlushGlobal,
+                            .connection = {.access = kRemoteAccess | kAccessFlushGlobal}});
     const BoundWindow window = bind_window(owner);
     owner.post_receive({}, 1);
     owner.post_receive({}, 2);

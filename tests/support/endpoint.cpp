@@ -59,8 +59,6 @@ void Endpoint::create_qp() {
     init.srq = options_.srq;
     init.cap = options_.capacity;
     init.sq_sig_all = options_.signal_all ? 1 : 0;
-    init.create_flags = options_.create_flags;
-    if (init.create_flags != 0) init.comp_mask |= IBV_QP_INIT_ATTR_CREATE_FLAGS;
     if (options_.api == Api::kWorkRequest) {
       init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
       init.send_ops_flags =

@@ -30,7 +30,6 @@ struct Options {
   int cq_size = 256;
   bool signal_all = false;
   bool with_channel = false;
-  std::uint32_t create_flags = 0;
   std::size_t buffer_size = std::size_t{64} * 1024;
   unsigned buffer_access = kFullAccess;
   Connection connection;

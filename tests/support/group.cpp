@@ -13,10 +13,9 @@ Group multicast_group(const Device& device, std::uint8_t number) {
   return {{.raw = {0xff, 0x12, 0x40, 0x1b, 0xff, 0xff, 0, 0, 0, 0, 0, 0, 0, 0, 0, number}}, lid};
 }
 
-Endpoint group_sender(std::uint8_t number, Options options) {
+Endpoint group_sender(std::uint8_t number) {
   constexpr std::uint32_t kMulticastQp = 0xffffff;
-  options.type = IBV_QPT_UD;
-  Endpoint endpoint(options);
+  Endpoint endpoint({.type = IBV_QPT_UD});
   const Group group = multicast_group(endpoint.device(), number);
   ibv_ah_attr path = endpoint.device().path();
   path.is_global = 1;

@@ -16,7 +16,7 @@ struct Group {
 Group multicast_group(const Device& device, std::uint8_t number = 1);
 
 // A UD endpoint in RTS whose sends go to the group. It has not joined.
-Endpoint group_sender(std::uint8_t number = 1, Options options = {});
+Endpoint group_sender(std::uint8_t number = 1);
 
 // Keeps a QP attached to a group.
 class Membership {

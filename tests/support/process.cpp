@@ -51,6 +51,14 @@ int await_status(pid_t pid, int options) {
 
 }  // namespace
 
+void Channel::send_file(const Descriptor& file) const { send(std::array{getpid(), file.get()}); }
+
+Descriptor Channel::receive_file() const {
+  const auto [pid, fd] = receive<std::array<int, 2>>();
+  const std::string path = "/proc/" + std::to_string(pid) + "/fd/" + std::to_string(fd);
+  return Descriptor(require_system(open(path.c_str(), O_RDWR | O_CLOEXEC), "open"));
+}
+
 void Channel::meet() const {
   notify();
   await();

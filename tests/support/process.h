@@ -34,6 +34,10 @@ class Channel {
     return value;
   }
 
+  // The sender keeps the file open until the receiver has it.
+  void send_file(const Descriptor& file) const;
+  [[nodiscard]] Descriptor receive_file() const;
+
   void notify() const { send('.'); }
   void await() const { static_cast<void>(receive<char>()); }
   // Returns once both sides have called it.

@@ -16,6 +16,7 @@ inline constexpr auto kWrFlush = static_cast<ibv_wr_opcode>(14);
 inline constexpr auto kWcFlush = static_cast<ibv_wc_opcode>(8);
 inline constexpr std::uint64_t kQpWithFlush = 1U << 11U;
 inline constexpr unsigned kAccessFlushGlobal = 1U << 8U;
+inline constexpr unsigned kAccessFlushPersistent = 1U << 9U;
 inline constexpr std::uint8_t kFlushGlobal = 1;
 inline constexpr std::uint8_t kFlushPersistent = 2;
 

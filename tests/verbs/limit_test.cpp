@@ -145,8 +145,7 @@ TEST_F(SoftLimit, OnMessageSizeCannotBeExceededOrWrappedAround) {
 }
 
 TEST_F(SoftLimit, OnQpsCanBeReachedButNotExceeded) {
-  const auto [sender, receiver] = connected_pair();
-  std::vector<Owned<ibv_qp>> qps(limits.max_qp - 2);
+  std::vector<Owned<ibv_qp>> qps(limits.max_qp);
   std::set<std::uint32_t> numbers;
   for (Owned<ibv_qp>& qp : qps) {
     qp = own(device.try_create_qp(cq.get(), {1, 1, 1, 1, 0}));
@@ -155,7 +154,6 @@ TEST_F(SoftLimit, OnQpsCanBeReachedButNotExceeded) {
   EXPECT_EQ(numbers.size(), qps.size());
   EXPECT_EQ(refusal_of({1, 1, 1, 1, 0}), ENOMEM);
   EXPECT_TRUE(reason_mentions({std::to_string(limits.max_qp)}));
-  EXPECT_TRUE(delivers(sender, receiver));
   qps.pop_back();
   EXPECT_EQ(refusal_of({1, 1, 1, 1, 0}), 0);
 }

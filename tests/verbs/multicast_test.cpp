@@ -12,8 +12,8 @@ class Multicast : public testing::Test {
     EXPECT_EQ(source.execute({.local = {source.stage(pattern(length), 1000)}}), IBV_WC_SUCCESS);
   }
 
-  static Endpoint listener(const Options& options = {}) {
-    Endpoint endpoint = group_sender(1, options);
+  static Endpoint listener() {
+    Endpoint endpoint = group_sender();
     for (int i = 0; i < 4; ++i) endpoint.post_receive({endpoint.sge(100, 100 * i)});
     return endpoint;
   }
@@ -82,14 +82,6 @@ TEST_F(Multicast, CompletesWithNoMembers) {
 TEST_F(Multicast, LoopsBackToASenderThatIsAMember) {
   send_from(first);
   EXPECT_TRUE(received(first.next_receive(), kGrhSize + 30));
-}
-
-TEST_F(Multicast, DoesNotLoopBackToASenderThatBlocksIt) {
-  const Endpoint blocking = listener({.create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB});
-  const Membership blocking_joined(blocking);
-  send_from(blocking);
-  EXPECT_TRUE(received(first.next_receive(), kGrhSize + 30));
-  expect_nothing_more_at(blocking);
 }
 
 TEST_F(Multicast, KeepsAMemberFromBeingDestroyed) { EXPECT_EQ(ibv_destroy_qp(first.qp()), EBUSY); }

@@ -92,6 +92,12 @@ class OfferedOpcode : public testing::TestWithParam<OpcodeCase> {
  protected:
   static const OpcodeRow& row() { return std::get<OpcodeRow>(GetParam()); }
 
+  // An XRC target has no send queue to bind a window through, so it has no key to invalidate.
+  static bool invalidates_over_xrc() {
+    return row().opcode == IBV_WR_SEND_WITH_INV &&
+           std::get<Transport>(GetParam()).type == IBV_QPT_XRC_SEND;
+  }
+
   // A request of this row's opcode, with whatever it needs in order to succeed.
   Request prepare() {
     const ibv_wr_opcode opcode = row().opcode;
@@ -105,7 +111,9 @@ class OfferedOpcode : public testing::TestWithParam<OpcodeCase> {
     }
     Request request{opcode, {requester.stage(pattern(8))}, requester.peer_memory()};
     if (opcode == IBV_WR_DRIVER1) request.remote = requester.buffer().remote(8);
-    if (opcode == IBV_WR_SEND_WITH_INV) request.key = bind_at_responder();
+    if (opcode == IBV_WR_SEND_WITH_INV && !invalidates_over_xrc()) {
+      request.key = bind_through(responder);
+    }
     return request;
   }
 
@@ -116,11 +124,13 @@ class OfferedOpcode : public testing::TestWithParam<OpcodeCase> {
  private:
   static Options options() {
     const auto [type, api] = std::get<Transport>(GetParam());
+    const unsigned flush_right = row().opcode == kWrFlush ? kAccessFlushGlobal : 0;
     const bool binds = row().opcode == IBV_WR_LOCAL_INV || row().opcode == IBV_WR_SEND_WITH_INV;
     return {.type = type,
             .api = api,
             .send_ops = row().send_op | (binds ? IBV_QP_EX_WITH_BIND_MW : 0),
-            .buffer_access = kFullAccess | (row().opcode == kWrFlush ? kAccessFlushGlobal : 0)};
+            .buffer_access = kFullAccess | flush_right,
+            .connection = {.access = kRemoteAccess | flush_right}};
   }
 
   std::uint32_t bind_through(const Endpoint& owner) {
@@ -128,15 +138,6 @@ class OfferedOpcode : public testing::TestWithParam<OpcodeCase> {
     return window_.remote.key;
   }
 
-  std::uint32_t bind_at_responder() {
-    if (responder.qp()->qp_type != IBV_QPT_XRC_RECV) return bind_through(responder);
-    // An XRC target has no send queue, so another QP of the SRQ's domain binds the window.
-    binder_ = std::make_unique<Endpoint>(Options{.device = responder.shared_device()});
-    binder_->connect(binder_->address());
-    return bind_through(*binder_);
-  }
-
-  std::unique_ptr<Endpoint> binder_;
   BoundWindow window_;
 };
 INSTANTIATE_TEST_SUITE_P(, OfferedOpcode, testing::ValuesIn(opcode_cases(true)), opcode_case_name);
@@ -145,6 +146,11 @@ TEST_P(OfferedOpcode, RunsAndCompletesUnderItsOwnName) {
   const Request request = prepare();
   responder.post_receive({responder.sge(100)});
   requester.post(request);
+  if (invalidates_over_xrc()) {
+    EXPECT_TRUE(failed(requester.next_send(), IBV_WC_REM_ACCESS_ERR));
+    EXPECT_TRUE(failed(responder.next_receive(), IBV_WC_MW_BIND_ERR));
+    return;
+  }
   EXPECT_TRUE(succeeded(requester.next_send(), row().completion));
   if (row().completion == IBV_WC_SEND) {
     EXPECT_TRUE(received(responder.next_receive(), responder.header_size() + 8));

@@ -16,10 +16,12 @@ class Placement : public testing::Test {
     EXPECT_EQ(target.device().next_event(), (Event{IBV_EVENT_QP_ACCESS_ERR, target.qp()}));
   }
 
-  Pair pair = connected_pair({.api = Api::kWorkRequest,
-                              .send_ops = IBV_QP_EX_WITH_ATOMIC_WRITE | kQpWithFlush |
-                                          IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_SEND,
-                              .buffer_access = kFullAccess | kAccessFlushGlobal});
+  Pair pair = connected_pair(
+      {.api = Api::kWorkRequest,
+       .send_ops = IBV_QP_EX_WITH_ATOMIC_WRITE | kQpWithFlush | IBV_QP_EX_WITH_RDMA_WRITE |
+                   IBV_QP_EX_WITH_SEND,
+       .buffer_access = kFullAccess | kAccessFlushGlobal,
+       .connection = {.access = kRemoteAccess | kAccessFlushGlobal | kAccessFlushPersistent}});
   const Endpoint& writer = pair.requester;
   const Endpoint& target = pair.responder;
 };

@@ -89,10 +89,20 @@ TEST_P(Read, CrossesTheEndOfThePsnSpace) {
   EXPECT_TRUE(delivers(reader, target));
 }
 
-TEST_P(Read, IsRefusedInline) {
-  const auto [reader, target] = make_pair();
+// Programs set the flag on every request, and adapters ignore it where data comes in.
+TEST(InlineRead, IsAPlainReadThroughPostSend) {
+  const auto [reader, target] = connected_pair();
+  target.buffer().write(pattern(1000));
+  Request request{IBV_WR_RDMA_READ, {reader.sge(1000)}, reader.peer_memory()};
+  request.flags |= IBV_SEND_INLINE;
+  EXPECT_EQ(reader.execute(request), IBV_WC_SUCCESS);
+  EXPECT_EQ(reader.read(1000), pattern(1000));
+}
+
+TEST(InlineRead, IsRefusedInABatch) {
+  const auto [reader, target] = connected_pair({.api = Api::kWorkRequest});
   Request request{IBV_WR_RDMA_READ, {reader.sge(8)}, reader.peer_memory()};
-  request.flags = IBV_SEND_INLINE;
+  request.flags |= IBV_SEND_INLINE;
   EXPECT_EQ(reader.try_post(request), EINVAL);
   EXPECT_TRUE(delivers(reader, target));
 }

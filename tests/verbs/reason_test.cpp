@@ -79,7 +79,7 @@ TEST(SoftReason, BlamesUnsignaledRequestsForAFullQueue) {
   const auto [writer, target] = connected_pair({.capacity = {37, 1, 1, 1, 0}});
   for (int i = 0; i < 37; ++i) writer.post({.opcode = IBV_WR_RDMA_WRITE, .flags = 0});
   ASSERT_EQ(writer.try_post({.opcode = IBV_WR_RDMA_WRITE}), ENOMEM);
-  EXPECT_TRUE(reason_mentions({"37", "IBV_SEND_SIGNALED"}));
+  EXPECT_TRUE(reason_mentions({"37", "max_send_wr", "signaled"}));
 }
 
 TEST(SoftReason, NamesAWrongLocalKeyAndSurvivesTheFlushesAfterIt) {

@@ -40,8 +40,8 @@ class Srq : public testing::Test {
   Pair pair = attach();
 };
 
-TEST_F(Srq, ServesQpsOfEveryTypeInTheOrderOfArrival) {
-  const Pair pairs[] = {attach(), attach({.type = IBV_QPT_UC}), attach({.type = IBV_QPT_UD})};
+TEST_F(Srq, ServesRcAndUdQpsInTheOrderOfArrival) {
+  const Pair pairs[] = {attach(), attach(), attach({.type = IBV_QPT_UD})};
   const Buffer pool(device->pd(), 6000);
   for (std::uint32_t i = 0; i < 6; ++i) {
     ASSERT_EQ(try_post_receive(srq.get(), {pool.sge(1000, 1000 * i)}, i), 0);
@@ -58,7 +58,7 @@ TEST_F(Srq, ServesQpsOfEveryTypeInTheOrderOfArrival) {
 
 TEST_F(Srq, AnnouncesTheLastReceiveOfAFailedQpAndFlushesNoOthers) {
   post_receives(1);
-  for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD}) {
+  for (const ibv_qp_type type : {IBV_QPT_RC, IBV_QPT_UD}) {
     const auto [peer, failing] = attach({.type = type});
     failing.move_to(IBV_QPS_ERR);
     EXPECT_EQ(device->next_event(), (Event{IBV_EVENT_QP_LAST_WQE_REACHED, failing.qp()}));
@@ -81,6 +81,12 @@ TEST_F(Srq, KeepsLongMessagesFromSeveralQpsApart) {
     ASSERT_EQ(arrived.status, IBV_WC_SUCCESS);
     EXPECT_EQ(pool.read(kSize, kSize * arrived.wr_id), pattern(kSize, i));
   }
+}
+
+TEST_F(Srq, IsNotForUcQps) {
+  ibv_cq* const cq = pair.responder.send_cq();
+  ibv_qp_init_attr init{nullptr, cq, cq, srq.get(), {1, 1, 1, 1, 0}, IBV_QPT_UC};
+  EXPECT_EQ(refusal(ibv_create_qp(device->pd(), &init)), EINVAL);
 }
 
 TEST_F(Srq, IsTheOnlyWayToGiveItsQpsAReceive) {

@@ -18,6 +18,18 @@ TEST(SoftUnsupported, AreRawPacketQps) {
                      "ibv_create_qp");
 }
 
+TEST(SoftUnsupported, AreQpCreationFlags) {
+  const Endpoint parts;
+  ibv_qp_init_attr_ex init{.send_cq = parts.send_cq(),
+                           .recv_cq = parts.receive_cq(),
+                           .cap = {1, 1, 1, 1, 0},
+                           .qp_type = IBV_QPT_UD,
+                           .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS,
+                           .pd = parts.pd(),
+                           .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB};
+  expect_unsupported(ibv_create_qp_ex(parts.device().context(), &init), "ibv_create_qp_ex");
+}
+
 TEST(SoftUnsupported, IsFlowSteering) {
   const Endpoint endpoint({.type = IBV_QPT_UD});
   ibv_flow_attr rule{.size = sizeof(rule), .port = kPort};

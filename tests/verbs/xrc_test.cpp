@@ -10,7 +10,8 @@ class Xrc : public testing::Test {
  protected:
   void expect_srq_refused(std::uint32_t number) {
     initiator.destination().srq_num = number;
-    EXPECT_EQ(initiator.execute({.local = {initiator.sge(8)}}), IBV_WC_REM_INV_REQ_ERR);
+    EXPECT_EQ(initiator.execute({.local = {initiator.sge(8)}}), IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(target.device().next_event(), (Event{IBV_EVENT_QP_ACCESS_ERR, target.qp()}));
     EXPECT_EQ(initiator.state(), IBV_QPS_ERR);
     EXPECT_EQ(target.state(), IBV_QPS_ERR);
   }
