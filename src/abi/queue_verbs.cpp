@@ -1,7 +1,6 @@
 // Making and changing queue pairs, shared receive queues and address handles.
 #include "abi/boundary.h"
 #include "abi/slots.h"
-#include "core/data_order.h"
 #include "core/port.h"
 
 namespace verbena {
@@ -76,10 +75,12 @@ VERBENA_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask,
   });
 }
 
-VERBENA_EXPORT int ibv_query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode op, std::uint32_t flags) {
-  return value_boundary(__func__, qp, 0, [&](QueuePair& queue_pair) {
-    return query_data_order(queue_pair, raw_value(op), flags);
-  });
+// No provider here promises that a message's bytes land in order.
+VERBENA_EXPORT int ibv_query_qp_data_in_order(ibv_qp* qp, ibv_wr_opcode /*op*/,
+                                              std::uint32_t flags) {
+  errno_boundary(__func__, qp,
+                 [&](QueuePair&) { return check_known_bits(flags, kInOrderFlags, "flags"); });
+  return 0;
 }
 
 VERBENA_EXPORT int ibv_destroy_qp(ibv_qp* qp) { return destruction_boundary(__func__, qp); }

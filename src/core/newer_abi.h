@@ -28,8 +28,7 @@ inline constexpr std::uint8_t kFlushWholeRegion = 1;  // A level; 0 is the range
 // IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC: a permission, which need not be used.
 inline constexpr std::uint32_t kParentAllowsUnprotected = 1U << 2;
 
-inline constexpr std::uint32_t kInOrderReturnCaps = 1;
-inline constexpr std::uint32_t kInOrderDeviceOnly = 2;
+inline constexpr std::uint32_t kInOrderFlags = 3;  // Those of ibv_query_qp_data_in_order.
 
 // The slots of ibv_qp_ex after wr_abort. Callers use them without checking any size.
 struct QpExTail {

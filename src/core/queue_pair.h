@@ -54,8 +54,6 @@ class QueuePair : public QueuePairAbi, public Object, public Receiver {
   Result<void> query(ibv_qp_attr& attr, int mask, ibv_qp_init_attr& init_attr);
   Result<void> attach(const ibv_gid& group, std::uint16_t lid);
   Result<void> detach(const ibv_gid& group, std::uint16_t lid);
-  // Whether the bytes of one such message land in order.
-  [[nodiscard]] virtual bool places_in_order(unsigned /*opcode*/) const { return false; }
   void after_fork() override;
 
  protected:

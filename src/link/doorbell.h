@@ -24,9 +24,11 @@ class Doorbell {
 
   void announce(std::uint32_t slot) const {
     const std::uint64_t bit = std::uint64_t{1} << (slot % 64);
-    if ((mailbox().announced[slot / 64].load() & bit) != 0) return;
-    mailbox().announced[slot / 64].fetch_or(bit);
-    mailbox().announced_words.fetch_or(1U << (slot / 64));
+    const std::uint32_t word_bit = 1U << (slot / 64);
+    if ((mailbox().announced[slot / 64].load() & bit) == 0)
+      mailbox().announced[slot / 64].fetch_or(bit);
+    if ((mailbox().announced_words.load() & word_bit) == 0)
+      mailbox().announced_words.fetch_or(word_bit);
   }
 
   void ring_if_asleep() {

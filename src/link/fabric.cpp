@@ -90,6 +90,7 @@ Result<void> Fabric::keep_socket(Link& link, Descriptor socket) {
 Result<Link*> Fabric::connect(std::uint32_t slot) {
   const NoCancel no_cancel;
   Link& link = link_for(slot);
+  const Locked connecting(connect_lock_);
   const Locked locked(link.send_lock());
   if (link.is_open()) return &link;
   Result<Descriptor> socket = directory_.connect(slot);
@@ -180,6 +181,14 @@ void Fabric::welcome(Descriptor socket, Greeting greeting) {
     return explain_lost_peer(kept.error());
   link.attach(std::move(greeting.segment), std::move(greeting.mailbox),
               std::move(greeting.doorbell));
+}
+
+// Whether a greeting is from the slot's next holder rather than from the link's peer, which greets
+// only once.
+bool Fabric::is_successor(Link& link, const Descriptor& newcomer) {
+  const Locked locked(link.send_lock());
+  return link.is_attached() ||
+         (link.is_open() && peer_process(link.sockets()[0]) != peer_process(newcomer));
 }
 
 // Reads what a link's sockets hold: the peer's one greeting, or their end.

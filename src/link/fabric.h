@@ -62,6 +62,8 @@ class Fabric {
   bool tend_sockets(Ended ended);
   void close(Link& link);
 
+  // Held across fork: a child that kept a half-made connection would hide the parent's death.
+  SpinLock& connect_lock() { return connect_lock_; }
   // In a forked child: lets go of all that would keep the parent alive in others' eyes.
   void close_after_fork();
 
@@ -110,6 +112,7 @@ class Fabric {
   std::optional<std::pair<Descriptor, Greeting>> next_greeted_newcomer();
   void welcome(Descriptor socket, Greeting greeting);
   static bool is_alive(Link& link);
+  static bool is_successor(Link& link, const Descriptor& newcomer);
 
   Directory directory_;
   std::uint32_t slot_ = 0;
@@ -118,6 +121,7 @@ class Fabric {
   Descriptor mailbox_file_;
   Doorbell doorbell_;
   std::vector<Descriptor> newcomers_;  // Accepted, but yet to say who they are.
+  SpinLock connect_lock_;
   SpinLock watch_lock_;
   SlotSet watched_;
   SlotSet known_;
@@ -157,25 +161,23 @@ Findings Fabric::poll(Sink& sink, Reader reader) {
 
 template <class Ended>
 bool Fabric::tend_sockets(Ended ended) {
-  // If both sides connected at once, a dead peer's greeting may still wait among the newcomers,
-  // and what it left in its segment counts.
-  std::vector<Link*> unheard;
+  std::vector<std::uint32_t> dead;
   for (const std::uint32_t tag : ready_tags()) {
-    if (tag == 0 || is_alive(link_for(tag))) continue;
-    if (link_for(tag).is_attached()) {
-      ended(link_for(tag));
-    } else if (std::ranges::count(unheard, &link_for(tag)) == 0) {
-      unheard.push_back(&link_for(tag));
-    }
+    if (tag != 0 && std::ranges::count(dead, tag) == 0 && !is_alive(link_for(tag)))
+      dead.push_back(tag);
   }
+  // Newcomers before the dead: if both sides connected at once, the greeting that leads to a dead
+  // peer's last records is on the socket that it made.
   const bool accepted_all = accept_newcomers();
   while (auto newcomer = next_greeted_newcomer()) {
-    // A process greets once, so a second greeting from a slot is from its next holder.
     Link& link = link_for(newcomer->second.slot);
-    if (link.is_attached()) ended(link);
+    if (is_successor(link, newcomer->first)) {
+      ended(link);
+      std::erase(dead, link.slot());
+    }
     welcome(std::move(newcomer->first), std::move(newcomer->second));
   }
-  for (Link* link : unheard) ended(*link);
+  for (const std::uint32_t slot : dead) ended(link_for(slot));
   return accepted_all;
 }
 

@@ -69,14 +69,21 @@ BoardEntry* Link::board(std::uint32_t index) const {
 }
 
 bool Link::may_hold(Nanoseconds limit) {
-  // A program that has polled this often without posting a receive is not about to.
-  constexpr unsigned kMostDrains = 512;
   const Nanoseconds now = read_clock();
   if (held_since_ == 0) {
     held_since_ = now;
     held_drains_ = 0;
   }
-  return may_hold_ && ++held_drains_ < kMostDrains && now - held_since_ < limit;
+  return may_hold_ && now - held_since_ < limit;
+}
+
+bool Link::may_hold_for_receive(Nanoseconds limit) {
+  // A program that has polled this often without posting a receive is not about to.
+  constexpr unsigned kMostDrains = 512;
+  constexpr Nanoseconds kMostInAll = 50 * kMillisecond;
+  if (limits_holding_.load(std::memory_order_relaxed))
+    limit = std::min(limit, kMostInAll - held_in_all_);
+  return may_hold(limit) && ++held_drains_ < kMostDrains;
 }
 
 // In a conversation the peer's next request brings our ACK with it, sooner than the log would. It
@@ -171,7 +178,8 @@ void Link::close() {
   ack_writer_.reset();
   acks_requested_ = 0;
   nudged_at_ = stalled_at_ = 0;
-  held_since_ = 0;
+  held_since_ = held_in_all_ = 0;
+  limits_holding_ = false;
   is_watched_ = is_broken_ = has_waiters_ = false;
   may_hold_ = true;
   notices_.clear();

@@ -39,7 +39,7 @@ class Link {
   SpinLock& send_lock() { return send_lock_; }
   // Null if there is no room. The last of the ring is kept for small packets.
   std::byte* reserve(const wire::Packet& packet, const wire::Routing* routing,
-                     std::uint32_t source_qp, std::size_t size);
+                     std::uint32_t source_qp, std::size_t size, std::uint8_t device = 0);
   [[nodiscard]] Stores stores() const { return reserved_stores_; }
   void commit();
   // Makes sure that the peer will see what was committed.
@@ -61,6 +61,10 @@ class Link {
   }
   // Whether the record being delivered may stay at the head of the ring a little longer.
   [[nodiscard]] bool may_hold(Nanoseconds limit);
+  // The same, where it is the program that must act.
+  [[nodiscard]] bool may_hold_for_receive(Nanoseconds limit);
+  // A reliable QP uses the link, so a flood for a slow receiver must not keep it waiting for long.
+  void limit_holding() { limits_holding_.store(true, std::memory_order_relaxed); }
 
   // --- For Fabric, which says which locks they need. ---
   SpinLock& receive_lock() { return receive_lock_; }
@@ -141,6 +145,8 @@ class Link {
   unsigned empty_drains_ = 0;
   unsigned held_drains_ = 0;
   Nanoseconds held_since_ = 0;
+  Nanoseconds held_in_all_ = 0;  // Since the ring was last empty.
+  std::atomic<bool> limits_holding_{false};
 
   // A request came, and then we sent one: that looks like a conversation. See await_reply().
   std::atomic<bool> heard_request_{false};
@@ -150,7 +156,7 @@ class Link {
 };
 
 inline std::byte* Link::reserve(const wire::Packet& packet, const wire::Routing* routing,
-                                std::uint32_t source_qp, std::size_t size) {
+                                std::uint32_t source_qp, std::size_t size, std::uint8_t device) {
   const bool routed = routing != nullptr;
   reserved_ = record_size(routed, size);
   if (!writer_.has_room(reserved_ + (size > kSmallPayload ? kSmallReserve : 0), peer_))
@@ -161,6 +167,7 @@ inline std::byte* Link::reserve(const wire::Packet& packet, const wire::Routing*
   header.source_index = static_cast<std::uint16_t>(index_of(source_qp));
   header.latest_ack = ack_writer_.latest();
   header.packet = packet;
+  header.packet.dest_qp = packet.dest_qp | (std::uint32_t{device} << 24);
   if (routed) std::memcpy(start + sizeof header, routing, sizeof *routing);
   reserved_wants_ack_ = packet.has(wire::kAckRequest);
   reserved_stores_ = store_chooser_.choose(size, [] { return read_clock(); });
@@ -196,12 +203,14 @@ inline void Link::note_request(const wire::Packet& packet, Reader reader) {
 
 template <class Sink>
 void Link::take_acks(Sink& sink, AckWord last) {
-  ack_reader_.take_until(last, *own_, *peer_,
-                         [&](AckWord ack) { sink.deliver_ack(*this, ack.qp_number(), ack.psn()); });
+  ack_reader_.take_until(last, *own_, *peer_, [&](AckWord ack) {
+    sink.deliver_ack(*this, number_of(own_slot_, ack.qp_index()), ack.psn());
+  });
 }
 
 template <class Sink>
 auto Link::look_past_ring(Sink& sink, Reader reader, bool may_wait) -> PastRing {
+  held_in_all_ = 0;
   if (reader == Reader::kPoller) {
     // Reading the log takes its line from the peer, so a poller does that only with cause.
     if (acks_requested_.load(std::memory_order_relaxed) == ack_reader_.consumed()) {
@@ -229,7 +238,8 @@ std::size_t Link::take_record(Sink& sink, Reader reader) {
   if (ack_reader_.is_new(record.latest_ack)) take_acks(sink, record.latest_ack);
   if (!sink.deliver(*this, record.arrival)) [[unlikely]]
     return 0;
-  held_since_ = 0;
+  if (held_since_ != 0) [[unlikely]]
+    held_in_all_ += read_clock() - std::exchange(held_since_, 0);
   note_request(record.arrival.packet, reader);
   reader_.advance(record.size);
   if (record.size > kSmallReserve) reader_.release(*own_);

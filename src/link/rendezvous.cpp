@@ -39,13 +39,17 @@ Result<Descriptor> make_socket(int type) {
                            "create a Unix socket");
 }
 
+// Should the call fail, they are nobody's.
+ucred peer_credentials(const Descriptor& connection) {
+  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof peer;
+  getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
 // Anyone may bind or connect to an abstract name, so both ends check.
 Result<Descriptor> of_our_user(Descriptor connection) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-    return fail_errno("identify a peer");
-  }
+  const ucred peer = peer_credentials(connection);
   if (peer.uid == geteuid()) return connection;
   return fail(EPERM, "process {} belongs to user {}, and a fabric is for one user", peer.pid,
               peer.uid);
@@ -153,6 +157,8 @@ Result<Descriptor> accept_peer(const Descriptor& listener) {
   if (accepted < 0 && errno == EAGAIN) return Descriptor();
   return Descriptor::adopt(accepted, "accept a peer").and_then(of_our_user);
 }
+
+int peer_process(const Descriptor& connection) { return peer_credentials(connection).pid; }
 
 Result<void> send_greeting(int socket, std::uint32_t slot, int segment, int mailbox, int doorbell) {
   GreetingMessage message;

@@ -44,6 +44,9 @@ bool take_posts(const Descriptor& subscription);
 // Empty if nobody is waiting. A connection from another user is closed and fails with EPERM.
 Result<Descriptor> accept_peer(const Descriptor& listener);
 
+// The id of the process at the other end, even if it has ended.
+int peer_process(const Descriptor& connection);
+
 // All that one side of a link tells the other.
 struct Greeting {
   std::uint32_t slot = 0;

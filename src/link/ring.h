@@ -72,6 +72,8 @@ class RingReader {
     std::atomic_signal_fence(std::memory_order_seq_cst);  // The compiler may not read them again.
     if (size > kMaxPayload || record.arrival.packet.psn > wire::kPsnMask) [[unlikely]]
       return false;
+    record.arrival.device = static_cast<std::uint8_t>(record.arrival.packet.dest_qp >> 24);
+    record.arrival.packet.dest_qp &= wire::kQpNumberMask;
     const bool routed = wire::has_routing(record.arrival.packet);
     if (routed) std::memcpy(&routing_, start + sizeof header, sizeof routing_);
     record.arrival.routing = routed ? &routing_ : nullptr;
@@ -120,22 +122,22 @@ class AckReader {
     AckWord newest = AckWord::of(consumed_, 0, 0);
     for (std::uint32_t at = consumed_; at - consumed_ < kAckLogSize; ++at) {
       const AckWord ack = entry(peer, at);
-      if (ack.count() != static_cast<std::uint16_t>(at + 1)) break;
+      if (ack.past(at) != 1) break;
       newest = ack;
     }
     return newest;
   }
-  [[nodiscard]] bool is_new(AckWord ack) const { return ahead(ack) - 1U < kAckLogSize; }
+  [[nodiscard]] bool is_new(AckWord ack) const { return ack.past(consumed_) - 1 < kAckLogSize; }
   [[nodiscard]] std::uint32_t consumed() const { return consumed_; }
 
   // Hands over the ACKs up to `last`, which must be new, skipping each that the next one covers.
   template <class Take>
   void take_until(AckWord last, Segment& own, const Segment& peer, Take take) {
-    const std::uint32_t count = ahead(last);
+    const std::uint32_t count = last.past(consumed_);
     AckWord ack = count == 1 ? last : entry(peer, consumed_);
     for (std::uint32_t taken = 1; taken < count; ++taken) {
       const AckWord following = taken + 1 == count ? last : entry(peer, consumed_ + taken);
-      if (following.qp_number() != ack.qp_number()) take(ack);
+      if (following.qp_index() != ack.qp_index()) take(ack);
       ack = following;
     }
     consumed_ += count;
@@ -146,9 +148,6 @@ class AckReader {
  private:
   static AckWord entry(const Segment& peer, std::uint32_t at) {
     return {peer.acks[at % kAckLogSize].load(std::memory_order_acquire)};
-  }
-  [[nodiscard]] std::uint32_t ahead(AckWord ack) const {
-    return static_cast<std::uint16_t>(ack.count() - consumed_);
   }
 
   std::uint32_t consumed_ = 0;

@@ -37,15 +37,25 @@ inline constexpr std::uint32_t kAckLogSize = kRingSize / kCacheLine;
 // Processors fetch cache lines in pairs.
 inline constexpr std::size_t kApart = 2 * kCacheLine;
 
-// An ACK in one word: how many have been logged, modulo 2^16, then the QP and the PSN.
+// An ACK in one word: how many have been logged, then the QP's index and the PSN. The count is wide
+// because a record may carry an old word, if its writer stalled, which must not pass for a new one.
 struct AckWord {
+  static constexpr unsigned kCountShift = 24 + kIndexBits;
+  static constexpr std::uint32_t kCountMask = (1U << (64 - kCountShift)) - 1;
+
   std::uint64_t bits = 0;
 
   static AckWord of(std::uint32_t count, std::uint32_t qp_number, std::uint32_t psn) {
-    return {(std::uint64_t{count} << 48) | (std::uint64_t{qp_number} << 24) | psn};
+    return {(std::uint64_t{count} << kCountShift) | (std::uint64_t{index_of(qp_number)} << 24) |
+            psn};
   }
-  [[nodiscard]] std::uint16_t count() const { return static_cast<std::uint16_t>(bits >> 48); }
-  [[nodiscard]] std::uint32_t qp_number() const { return (bits >> 24) & wire::kQpNumberMask; }
+  // How many ACKs after the first `count` this one is.
+  [[nodiscard]] std::uint32_t past(std::uint32_t count) const {
+    return (static_cast<std::uint32_t>(bits >> kCountShift) - count) & kCountMask;
+  }
+  [[nodiscard]] std::uint32_t qp_index() const {
+    return index_of(static_cast<std::uint32_t>(bits >> 24));
+  }
   [[nodiscard]] std::uint32_t psn() const { return bits & wire::kPsnMask; }
 };
 
@@ -54,8 +64,8 @@ struct RecordHeader {
   std::uint32_t stamp;  // Stored last. It names the record's position, so no cursor need be shared.
   std::uint16_t payload_size;
   std::uint16_t source_index;
-  AckWord latest_ack;  // Spares the reader the log, and orders the log with the ring.
-  wire::Packet packet;
+  AckWord latest_ack;   // Spares the reader the log, and orders the log with the ring.
+  wire::Packet packet;  // With Arrival::device in the top byte of dest_qp.
 };
 static_assert(sizeof(RecordHeader) == 48);
 

@@ -169,19 +169,15 @@ Result<void> KeyTable::invalidate(std::uint32_t key, DomainId domain, std::uint3
   return {};
 }
 
-std::optional<UserBytes> KeyTable::resolve_window(const Entry& entry, const Access& access) {
-  const Locked locked(entry.lock);
-  if (entry.region == nullptr || entry.last_key != access.key || access.qp_number == 0 ||
-      (entry.bound_qp != 0 && entry.bound_qp != access.qp_number)) {
-    return std::nullopt;
-  }
-  return locate(entry.grant, access);
+bool KeyTable::window_allows(const Entry& entry, const Access& access) {
+  return entry.region != nullptr && entry.last_key == access.key && access.qp_number != 0 &&
+         (entry.bound_qp == 0 || entry.bound_qp == access.qp_number) && allows(entry.grant, access);
 }
 
 Result<Grant> KeyTable::region_grant(const Access& access) const {
   if (const Entry* entry = find(access.key)) {
     const Locked locked(entry->lock);
-    if (entry->region_key == access.key && locate(entry->grant, access)) return entry->grant;
+    if (entry->region_key == access.key && allows(entry->grant, access)) return entry->grant;
   }
   return explain_refusal(access);
 }

@@ -9,7 +9,6 @@
 #include <array>
 #include <atomic>
 #include <deque>
-#include <optional>
 
 #include "core/result.h"
 #include "core/spin_lock.h"
@@ -68,19 +67,27 @@ class KeyTable {
   // A peer may invalidate only through the QP that the window is bound to; 0 is the program itself.
   Result<void> invalidate(std::uint32_t key, DomainId domain, std::uint32_t through_qp);
 
-  [[nodiscard]] std::optional<UserBytes> resolve(const Access& access) const {
+  // Calls `touch` with the bytes if the access is allowed, and returns what it does. A window stays
+  // locked meanwhile, so that no copy outlasts its key; `touch` must take no lock.
+  template <class Touch>
+  [[nodiscard]] bool use(const Access& access, Touch touch) const {
     const Entry* entry = find(access.key);
     if (entry == nullptr) [[unlikely]]
-      return std::nullopt;
-    if (entry->region_key.load() != access.key) [[unlikely]]
-      return resolve_window(*entry, access);
-    return locate(entry->grant, access);
+      return false;
+    if (entry->region_key.load() == access.key) [[likely]] {
+      return allows(entry->grant, access) && touch(locate(entry->grant, access));
+    }
+    const Locked locked(entry->lock);
+    return window_allows(*entry, access) && touch(locate(entry->grant, access));
   }
-  // For a caller that holds no link's lock, and so must not use resolve().
+  [[nodiscard]] bool allows(const Access& access) const {
+    return use(access, [](UserBytes) { return true; });
+  }
+  // For a caller that holds no link's lock, and so must not call use().
   [[nodiscard]] Result<Grant> region_grant(const Access& access) const;
   // The whole of what a key covers, as an access to it.
   [[nodiscard]] Access widen(Access access) const;
-  // Says which check makes resolve() fail, or else that a page is missing.
+  // Says which check makes use() fail, or else that a page is missing.
   [[nodiscard]] Failure explain_refusal(const Access& access) const;
 
   // Held while copying between two regions, which no link's lock covers.
@@ -115,15 +122,14 @@ class KeyTable {
     const std::uint64_t offset = address - grant.iova;
     return offset <= grant.length && length <= grant.length - offset;
   }
-  static std::optional<UserBytes> locate(const Grant& grant, const Access& access) {
-    if (grant.domain != access.domain || (access.rights & ~grant.access) != 0 ||
-        !covers(grant, access.address, access.length)) [[unlikely]] {
-      return std::nullopt;
-    }
-    return UserBytes{reinterpret_cast<std::byte*>(grant.host + (access.address - grant.iova)),
-                     grant.mode};
+  static bool allows(const Grant& grant, const Access& access) {
+    return grant.domain == access.domain && (access.rights & ~grant.access) == 0 &&
+           covers(grant, access.address, access.length);
   }
-  static std::optional<UserBytes> resolve_window(const Entry& entry, const Access& access);
+  static UserBytes locate(const Grant& grant, const Access& access) {
+    return {reinterpret_cast<std::byte*>(grant.host + (access.address - grant.iova)), grant.mode};
+  }
+  static bool window_allows(const Entry& entry, const Access& access);
   static void unbind(Entry& window);
   Result<std::uint32_t> issue_key();
 

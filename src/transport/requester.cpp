@@ -38,6 +38,11 @@ Failure explain_exhausted_retries(const Connection& connection, const RequesterS
     case wire::DropCause::kConnectedElsewhere:
       return fail(ETIMEDOUT, "qp {:#x} is connected to qp {:#x} ({} tries); check both dest_qp_num",
                   peer, state.drop_detail, tries);
+    case wire::DropCause::kWrongDevice:
+      return fail(ETIMEDOUT,
+                  "qp {:#x} is on verbena{}, which ah_attr does not address ({} tries); check dlid "
+                  "and grh.dgid",
+                  peer, state.drop_detail, tries);
     case wire::DropCause::kWrongService:
       return fail(ETIMEDOUT, "qp {:#x} is of another type ({} tries)", peer, tries);
     case wire::DropCause::kWrongPsn:
@@ -88,16 +93,17 @@ Result<void> copy_locally(KeyTable& keys, DomainId domain, const SendQueue& queu
   for (std::size_t done = 0; done < entry.length; done += buffer.size()) {
     const std::size_t size = std::min<std::size_t>(buffer.size(), entry.length - done);
     const Locked locked(keys.local_copy_lock());
-    std::optional<UserBytes> target = keys.resolve(whole);
-    if (!target) return keys.explain_refusal(whole);
     const std::byte* source = buffer.data();
     if (entry.has(IBV_SEND_INLINE)) {
       source = queue.inline_data(entry);
     } else if (!list.gather(done, {buffer.data(), size})) {
       return list.refusal();
     }
-    target->at += done;
-    if (!target->write_ending_last(source, size)) return keys.explain_refusal(whole);
+    const auto write = [&](UserBytes target) {
+      target.at += done;
+      return target.write_ending_last(source, size);
+    };
+    if (!keys.use(whole, write)) return keys.explain_refusal(whole);
   }
   return {};
 }

@@ -39,11 +39,15 @@ unsigned flush_rights(std::uint32_t type_and_level) {
 
 Result<void> flush_range(const KeyTable& keys, Access access, std::uint32_t type_and_level) {
   if (type_and_level >> 8 == kFlushWholeRegion) access = keys.widen(access);
-  const std::optional<UserBytes> user = keys.resolve(access);
-  if (!user) return keys.explain_refusal(access);
+  std::byte* start = nullptr;
+  const auto find_start = [&](UserBytes user) {
+    start = user.at;
+    return true;
+  };
+  if (!keys.use(access, find_start)) return keys.explain_refusal(access);
   store_load_fence();
   if ((type_and_level & kFlushPersistent) == 0) return {};
-  return persist(user->at, access.length);
+  return persist(start, access.length);
 }
 
 }  // namespace verbena::transport

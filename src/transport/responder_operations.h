@@ -120,11 +120,17 @@ auto Responder<H>::execute_write(const wire::Arrival& arrival) -> Outcome {
                   fail(EPROTO, "its packets do not add up to its {} bytes", at_.write.length));
   }
   // A write of no bytes has no key to check (IBA C9-88).
-  std::optional<UserBytes> user = size != 0 ? host_.keys().resolve(at_.write) : UserBytes{};
-  if (user && last && packet.has(wire::kImmediate) && !claim(arrival)) return Outcome::kNoReceive;
-  if (user) user->at += at_.offset;
-  if (!user || (size != 0 && !(last ? user->write_ending_last(arrival.payload.data(), size)
-                                    : user->write(arrival.payload.data(), size)))) [[unlikely]] {
+  const KeyTable& keys = host_.keys();
+  if (last && packet.has(wire::kImmediate) && (size == 0 || keys.allows(at_.write)) &&
+      !claim(arrival)) {
+    return Outcome::kNoReceive;
+  }
+  const auto write = [&](UserBytes user) {
+    user.at += at_.offset;
+    return last ? user.write_ending_last(arrival.payload.data(), size)
+                : user.write(arrival.payload.data(), size);
+  };
+  if (size != 0 && !keys.use(at_.write, write)) [[unlikely]] {
     return refuse(arrival, Fault::kAccess, host_.keys().explain_refusal(at_.write));
   }
   at_.offset += static_cast<std::uint32_t>(size);
@@ -206,7 +212,7 @@ auto Responder<H>::execute_with_response(const wire::Arrival& arrival) -> Outcom
   OwedResponse response{packet.address, access->domain, packet.psn, reads ? packet.length : 0,
                         packet.key,     kReadResponse,  false,      false};
   if (reads) {
-    if (packet.length != 0 && !host_.keys().resolve(*access)) [[unlikely]] {
+    if (packet.length != 0 && !host_.keys().allows(*access)) [[unlikely]] {
       return refuse(arrival, Fault::kAccess, host_.keys().explain_refusal(*access));
     }
   } else if (packet.operation == kFlush) {
@@ -226,29 +232,31 @@ auto Responder<H>::execute_with_response(const wire::Arrival& arrival) -> Outcom
 template <class H>
 auto Responder<H>::execute_on_word(const wire::Arrival& arrival, const Access& access,
                                    OwedResponse& response) -> Outcome {
-  const std::optional<UserBytes> user = host_.keys().resolve(access);
-  if ((access.address | (user ? reinterpret_cast<std::uintptr_t>(user->at) : 0)) % 8 != 0)
-      [[unlikely]] {
+  const wire::Operation operation = arrival.packet.operation;
+  wire::AtomicOperands operands{};
+  std::memcpy(&operands, arrival.payload.data(), arrival.payload.size());
+  std::uint64_t original = operands.compare;
+  bool aligned = access.address % 8 == 0;
+  const auto run = [&](UserBytes user) {
+    aligned = reinterpret_cast<std::uintptr_t>(user.at) % 8 == 0;
+    std::uint64_t* target = aligned ? user.word() : nullptr;
+    if (target == nullptr) return false;
+    const std::atomic_ref word(*target);
+    if (operation == wire::Operation::kAtomicWrite) {
+      word.store(operands.swap_or_add, std::memory_order_release);
+    } else if (operation == wire::Operation::kFetchAdd) {
+      original = word.fetch_add(operands.swap_or_add);
+    } else {
+      word.compare_exchange_strong(original, operands.swap_or_add);
+    }
+    return true;
+  };
+  if (!aligned || !host_.keys().use(access, run)) [[unlikely]] {
+    if (aligned) return refuse(arrival, Fault::kAccess, host_.keys().explain_refusal(access));
     return refuse(arrival, Fault::kInvalidRequest,
                   fail(EINVAL, "its address {:#x} is not aligned to 8 bytes", access.address));
   }
-  std::uint64_t* target = user ? user->word() : nullptr;
-  if (target == nullptr) [[unlikely]] {
-    return refuse(arrival, Fault::kAccess, host_.keys().explain_refusal(access));
-  }
-  const std::atomic_ref word(*target);
-  wire::AtomicOperands operands{};
-  std::memcpy(&operands, arrival.payload.data(), arrival.payload.size());
-  if (arrival.packet.operation == wire::Operation::kAtomicWrite) {
-    word.store(operands.swap_or_add, std::memory_order_release);
-    return Outcome::kDone;
-  }
-  std::uint64_t original = operands.compare;
-  if (arrival.packet.operation == wire::Operation::kFetchAdd) {
-    original = word.fetch_add(operands.swap_or_add);
-  } else {
-    word.compare_exchange_strong(original, operands.swap_or_add);
-  }
+  if (operation == wire::Operation::kAtomicWrite) return Outcome::kDone;
   const std::size_t slot = at_.atomics_run++ % kMaxReadsIn;
   at_.atomic_psns[slot] = arrival.packet.psn;
   at_.atomic_results[slot] = response.address_or_value = original;

@@ -66,8 +66,8 @@ bool Responder<H>::send_response(OwedResponse& response) {
     const Access access{
         response.key, IBV_ACCESS_REMOTE_READ, response.domain, response.address_or_value,
         size,         connection_.qp_number};
-    const std::optional<UserBytes> user = host_.keys().resolve(access);
-    if (!user || !user->read(payload, size, host_.stores())) [[unlikely]] {
+    const auto read = [&](UserBytes user) { return user.read(payload, size, host_.stores()); };
+    if (!host_.keys().use(access, read)) [[unlikely]] {
       if (response.repeated && !host_.is_lossless()) {
         forget_first_owed();  // The read may have ended long ago, and its key with it.
         return true;

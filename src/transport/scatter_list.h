@@ -40,8 +40,7 @@ class ScatterList {
       }
       const std::size_t piece = std::min<std::size_t>(entry->length - offset, size - done);
       access_ = {entry->lkey, rights, domain_, entry->addr + offset, piece};
-      const std::optional<UserBytes> user = keys_.resolve(access_);
-      if (!user || !copy(*user, done, piece)) [[unlikely]]
+      if (!keys_.use(access_, [&](UserBytes user) { return copy(user, done, piece); })) [[unlikely]]
         return false;
       done += piece;
       offset = 0;

@@ -70,6 +70,7 @@ enum class DropCause : std::uint8_t {
   kNoSuchQp,
   kNotReady,            // The QP's state.
   kConnectedElsewhere,  // The QP's own destination.
+  kWrongDevice,         // The index of the device that has the QP.
   kWrongService,
   kWrongPsn,  // The PSN that was expected.
 };
@@ -110,7 +111,7 @@ struct Routing {
   std::uint8_t traffic_class = 0;
   std::uint8_t global = 0;  // 1 if it has a GRH.
   std::uint8_t roce = 0;    // 1 if that GRH is really an IP header.
-  std::uint8_t reserved = 0;
+  std::uint8_t device = 0;  // As in Arrival.
 };
 static_assert(sizeof(Routing) == 48);
 
@@ -125,6 +126,8 @@ struct Arrival {
   std::uint32_t source_qp = 0;
   const Routing* routing = nullptr;  // Set if has_routing(packet).
   std::span<const std::byte> payload;
+  // One more than the index of the software device addressed; 0 for an address that all share.
+  std::uint8_t device = 0;
 };
 
 inline constexpr std::uint32_t kPsnMask = 0xffffff;

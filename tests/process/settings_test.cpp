@@ -62,6 +62,25 @@ TEST(LinkLayer, OfInfinibandNumbersTheLidsFromOne) {
   EXPECT_TRUE(peer.exits_cleanly());
 }
 
+TEST(LinkLayer, OfInfinibandReachesAQpOnlyAtItsOwnDevicesLid) {
+  Process peer(
+      [](const Channel& /*test*/) {
+        const Endpoint writer({.device = std::make_shared<Device>("verbena0")});
+        const Endpoint target({.device = std::make_shared<Device>("verbena1")});
+        Address wrong = target.address();
+        wrong.path.dlid = 1;
+        wrong.path.is_global = 0;
+        bring_up(writer.qp(), wrong, kImpatient);
+        bring_up(target.qp(), writer.address());
+        EXPECT_EQ(writer.execute({IBV_WR_RDMA_WRITE, {writer.stage(pattern(8))}, wrong.memory}),
+                  IBV_WC_RETRY_EXC_ERR);
+        EXPECT_EQ(target.read(8), zeros(8));
+      },
+      {"VERBENA_COUNT=2", "VERBENA_LINK_LAYER=infiniband"});
+  EXPECT_TRUE(peer.exits_cleanly());
+  EXPECT_TRUE(mentions(peer.errors(), {"is on verbena1", "dlid"}));
+}
+
 TEST(BadSetting, IsRefusedWithTheNearestValidOne) {
   Process peer(
       [](const Channel& /*test*/) {

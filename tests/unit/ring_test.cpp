@@ -98,7 +98,6 @@ TEST(AckLog, GivesTheLastAckOfEachRunAndRefusesToOverwriteUnreadOnes) {
   const SegmentPair pair;
   AckWriter writer;
   AckReader reader;
-  // Far enough for the 16-bit count in each entry to wrap.
   for (std::uint32_t lap = 0; lap < 20; ++lap) {
     for (std::uint32_t at = 0; at < kAckLogSize; ++at) {
       ASSERT_TRUE(writer.append(*pair.writer, *pair.reader, at < 10 ? 7 : 8, lap + at));
@@ -108,9 +107,10 @@ TEST(AckLog, GivesTheLastAckOfEachRunAndRefusesToOverwriteUnreadOnes) {
 
     std::vector<std::pair<std::uint32_t, std::uint32_t>> taken;
     reader.take_until(writer.latest(), *pair.reader, *pair.writer,
-                      [&](AckWord ack) { taken.emplace_back(ack.qp_number(), ack.psn()); });
+                      [&](AckWord ack) { taken.emplace_back(ack.qp_index(), ack.psn()); });
     ASSERT_EQ(taken, (decltype(taken){{7, lap + 9}, {8, lap + kAckLogSize - 1}}));
     ASSERT_FALSE(reader.is_new(writer.latest()));
+    ASSERT_FALSE(reader.is_new(AckWord::of(1, 7, 0))) << "a stalled writer's record carried it";
     ASSERT_FALSE(reader.is_new(reader.newest(*pair.writer)));
   }
 }

@@ -32,6 +32,7 @@ class Engine::Turn {
 void Engine::connect(link::Link* link) {
   if (link != link_) waiting_ = false;
   link_ = link;
+  if (link != nullptr && wire::is_reliable(connection().service)) link->limit_holding();
   // A link that closed this moment has an even generation, and one that never matches is right.
   generation_ = link != nullptr ? (link->generation() - 1) | 1 : 0;
 }
@@ -53,11 +54,24 @@ void Engine::transmit() {
   turn.finish();
 }
 
+void Engine::refuse_misaddressed(link::Link& link, const wire::Arrival& arrival) {
+  explain(fail(EHOSTUNREACH,
+               "dropped a packet from qp {:#x} for verbena{}, since this QP is on verbena{}; check "
+               "the sender's dlid and grh.dgid",
+               arrival.source_qp, arrival.device - 1, ties_.device - 1)
+              .value());
+  refuse_delivery(link, arrival, wire::DropCause::kWrongDevice, ties_.device - 1);
+}
+
 bool Engine::receive(link::Link& link, const wire::Arrival& arrival) {
+  if (arrival.device != ties_.device && arrival.device != 0 && ties_.device != 0) [[unlikely]] {
+    refuse_misaddressed(link, arrival);
+    return true;
+  }
   if (!is_peer(link) && connection().service != wire::Service::kUd) [[unlikely]] {
     if (!wire::is_request(arrival.packet.operation)) return true;
     if (arrival.source_qp == connection().dest_qp && connection().state >= IBV_QPS_RTR) {
-      refuse_unknown_qp(link, arrival);  // The number is right, but the process is not.
+      refuse_delivery(link, arrival);  // The number is right, but the process is not.
       return true;
     }
   }
@@ -160,7 +174,7 @@ bool Engine::claim_receive(const wire::Routing* routing, transport::ClaimedRecei
 bool Engine::may_wait_for_receive() {
   const Nanoseconds limit =
       wire::is_reliable(connection().service) ? kMillisecond : 50 * kMillisecond;
-  had_receive_ = had_receive_ && arrival_link_->may_hold(limit);
+  had_receive_ = had_receive_ && arrival_link_->may_hold_for_receive(limit);
   return had_receive_;
 }
 

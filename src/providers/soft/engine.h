@@ -20,6 +20,7 @@ class Engine {
     SoftCompletionQueue* receive_queue = nullptr;
     SoftSharedReceiveQueue* shared_queue = nullptr;
     std::uint64_t xrc_domain = 0;
+    std::uint8_t device = 0;  // As in wire::Arrival.
   };
 
   // `number` is its place in the table, which for a guest is not the number that peers use.
@@ -33,6 +34,7 @@ class Engine {
 
   // Null stands for a peer that cannot be reached.
   void connect(link::Link* link);
+  void set_peer_device(std::uint8_t device) { peer_device_ = device; }
   void enter(ibv_qp_state state);
   void transmit();
   [[nodiscard]] bool receive(link::Link& link, const wire::Arrival& arrival);
@@ -76,6 +78,7 @@ class Engine {
   [[nodiscard]] bool is_peer(const link::Link& link) const {
     return &link == link_ && link.generation() == generation_;
   }
+  [[gnu::cold]] void refuse_misaddressed(link::Link& link, const wire::Arrival& arrival);
   bool hold_link();
   void release_output();
   std::byte* wait_for_room(link::Link& link);
@@ -98,6 +101,7 @@ class Engine {
   std::size_t turn_bytes_ = 0;
   link::Link* held_link_ = nullptr;  // `link_`, while we hold its send lock.
   bool holds_scratch_ = false;
+  std::uint8_t peer_device_ = 0;
   bool unsignalled_ = false;  // Has committed records that the peer may not know of.
   bool waiting_ = false;      // Is in a link's line for room.
   bool has_turn_ = false;     // Has just come to the head of that line.

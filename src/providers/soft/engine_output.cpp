@@ -50,7 +50,7 @@ std::byte* Engine::reserve(const wire::Packet& packet, const wire::Routing* rout
       return wait_for_room(*link_);
     turn_bytes_ += size;
   }
-  std::byte* payload = link_->reserve(packet, routing, number_, size);
+  std::byte* payload = link_->reserve(packet, routing, number_, size, peer_device_);
   return payload != nullptr ? payload : wait_for_room(*link_);
 }
 
@@ -123,7 +123,8 @@ std::byte* Engine::reserve_datagram(const wire::Packet& packet, const wire::Rout
   }
   if (!hold_link()) [[unlikely]]
     return reserve_without_link(packet);
-  if (std::byte* payload = link_->reserve(packet, &routing, number_, size)) [[likely]]
+  if (std::byte* payload = link_->reserve(packet, &routing, number_, size, routing.device))
+      [[likely]]
     return payload;
   return should_drop_datagrams(*link_) ? reserve_without_link(packet) : nullptr;
 }

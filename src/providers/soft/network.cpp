@@ -46,7 +46,7 @@ class Network::Delivery {
     if (!network_.queue_pairs_.visit(qp_number, [&](Engine& engine) {
           taken = engine.receive(link, arrival);
         })) [[unlikely]] {
-      refuse_unknown_qp(link, arrival);
+      refuse_delivery(link, arrival);
     }
     return taken;
   }
@@ -69,12 +69,12 @@ class Network::Delivery {
   std::uint32_t wanted_;
 };
 
-void refuse_unknown_qp(link::Link& link, const wire::Arrival& arrival) {
+void refuse_delivery(link::Link& link, const wire::Arrival& arrival, wire::DropCause cause,
+                     std::uint32_t detail) {
   const wire::Packet& packet = arrival.packet;
   if (!wire::is_request(packet.operation) || !wire::is_reliable(packet.service)) return;
   const Locked locked(link.send_lock());
-  link.send_notice(
-      transport::drop_notice(arrival.source_qp, packet.psn, wire::DropCause::kNoSuchQp, 0));
+  link.send_notice(transport::drop_notice(arrival.source_qp, packet.psn, cause, detail));
 }
 
 std::uint64_t random_bits() {
@@ -147,6 +147,16 @@ void Network::run_timers() {
   for (const std::uint32_t qp_number : timers_.take_due()) {
     queue_pairs_.visit(qp_number, [](Engine& engine) { engine.on_timer(); });
   }
+}
+
+void Network::freeze_sockets() {
+  socket_mutex_.lock();
+  fabric_->connect_lock().lock();
+}
+
+void Network::thaw_sockets() {
+  fabric_->connect_lock().unlock();
+  socket_mutex_.unlock();
 }
 
 void Network::close_after_fork() {

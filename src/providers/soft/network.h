@@ -57,8 +57,9 @@ class Network {
   bool tend_sockets();
   void run_timers();
 
-  // Held across fork, so that the child knows of every socket that it must close.
-  std::mutex& socket_mutex() { return socket_mutex_; }
+  // Round a fork, so that the child knows of every socket that it must close.
+  void freeze_sockets();
+  void thaw_sockets();
   // The child then leaves the object alone for good: its links are the parent's.
   void close_after_fork();
 
@@ -79,8 +80,9 @@ class Network {
   Progress progress_;
 };
 
-// Answers a request for a QP that does not exist.
-void refuse_unknown_qp(link::Link& link, const wire::Arrival& arrival);
+// Tells the sender of a reliable request that it reached no responder.
+void refuse_delivery(link::Link& link, const wire::Arrival& arrival,
+                     wire::DropCause cause = wire::DropCause::kNoSuchQp, std::uint32_t detail = 0);
 
 std::uint64_t random_bits();
 

@@ -61,13 +61,12 @@ Result<void> Node::revoke(std::uint32_t key) {
 
 void Node::before_fork() {
   node_mutex.lock();
-  if (the_node != nullptr && the_node->network() != nullptr)
-    the_node->network()->socket_mutex().lock();
+  if (the_node != nullptr && the_node->network() != nullptr) the_node->network()->freeze_sockets();
 }
 
 void Node::after_fork(bool in_child) {
   Network* network = the_node != nullptr ? the_node->network() : nullptr;
-  if (network != nullptr) network->socket_mutex().unlock();
+  if (network != nullptr) network->thaw_sockets();
   if (in_child && the_node != nullptr) the_node->keys_.after_fork();
   if (in_child && network != nullptr) {
     network->close_after_fork();

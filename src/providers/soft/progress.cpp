@@ -240,14 +240,17 @@ Progress::Listener::Listener(Progress* progress)
     : progress_(progress != nullptr && !progress->has_listener_.exchange(true) ? progress
                                                                                : nullptr) {}
 
-Progress::Listener::~Listener() {
-  if (progress_ == nullptr) return;
-  progress_->polls_since_arming_ = 0;
-  progress_->has_listener_ = false;
+Progress::Listener::~Listener() { resign(); }
+
+void Progress::Listener::resign() {
+  Progress* progress = std::exchange(progress_, nullptr);
+  if (progress == nullptr) return;
+  progress->polls_since_arming_ = 0;
+  progress->has_listener_ = false;
   try {
-    progress_->hand_to_thread();
+    progress->hand_to_thread();
   } catch (const std::exception&) {
-    progress_->network_.fabric().doorbell().wake_thread();
+    progress->network_.fabric().doorbell().wake_thread();
   }
 }
 
@@ -257,6 +260,10 @@ FutexWord& Progress::Listener::bell() {
 }
 
 bool Progress::Listener::may_sleep() {
+  // Only a sleeper notices a signal or a cancellation, so traffic that brings no event goes to the
+  // thread.
+  constexpr unsigned kMostTurns = 16;
+  if (++turns_ > kMostTurns) resign();
   if (progress_ == nullptr) return true;
   Network& network = progress_->network_;
   if (network.poll(Reader::kThread).worked) return false;

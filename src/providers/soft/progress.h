@@ -48,7 +48,10 @@ class Progress {
     bool may_sleep();
 
    private:
-    Progress* progress_;  // Null unless this is the first.
+    void resign();
+
+    Progress* progress_;  // Null unless it serves the links.
+    unsigned turns_ = 0;
     FutexWord own_bell_{0};
   };
 

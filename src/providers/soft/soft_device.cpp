@@ -22,6 +22,12 @@ wire::Gid link_local_gid(unsigned index) {
   return to_wire({.global = {htobe64(std::uint64_t{0xfe80} << 48), guid_of(index)}});
 }
 
+// As in wire::Arrival.
+std::uint8_t tag_of(const wire::Gid& gid) {
+  const unsigned index = gid.back() - 1U;
+  return index < kMaxDeviceCount && gid == link_local_gid(index) ? gid.back() : 0;
+}
+
 bool is_loopback(const wire::Gid& gid) {
   return wire::is_ipv4(gid) ? gid[12] == IN_LOOPBACKNET
                             : gid == std::to_array(in6addr_loopback.s6_addr);
@@ -82,7 +88,7 @@ Result<ibv_gid_entry> SoftDevice::gid(std::uint32_t index) const {
 }
 
 bool SoftDevice::is_local(const wire::Gid& gid) const {
-  if (gid.back() - 1U < kMaxDeviceCount && gid == link_local_gid(gid.back() - 1U)) return true;
+  if (tag_of(gid) != 0) return true;
   const auto has_it = [&](const std::vector<Interface>& interfaces) {
     return std::ranges::find(interfaces, gid, &Interface::address) != interfaces.end();
   };
@@ -103,13 +109,14 @@ Result<Path> SoftDevice::resolve(const ibv_ah_attr& attr) const {
     routing.flow_label = attr.grh.flow_label;
     routing.hop_limit = attr.grh.hop_limit;
     routing.traffic_class = attr.grh.traffic_class;
+    routing.device = tag_of(routing.destination);
     path.multicast = wire::is_multicast(routing.destination);
   }
   if (!is_roce()) {
-    const bool to_lid = attr.dlid - 1U < kMaxDeviceCount;
-    path.reachable = path.multicast
-                         ? attr.dlid >= 0xc000
-                         : to_lid && (routing.global == 0 || is_local(routing.destination));
+    const bool to_device =
+        attr.dlid - 1U < kMaxDeviceCount && (routing.global == 0 || routing.device == attr.dlid);
+    path.reachable = path.multicast ? attr.dlid >= 0xc000 : to_device;
+    routing.device = path.multicast ? 0 : static_cast<std::uint8_t>(attr.dlid);
   } else if (!path.multicast && !is_local(routing.destination)) {
     return fail(ENETUNREACH,
                 "{} is not an address of this machine, and the device reaches no other",

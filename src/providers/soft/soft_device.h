@@ -26,9 +26,9 @@ class SoftDevice final : public Device {
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] bool is_roce() const { return config_.link_layer == LinkLayer::kEthernet; }
-  [[nodiscard]] std::uint16_t lid() const {
-    return is_roce() ? 0 : static_cast<std::uint16_t>(index_ + 1);
-  }
+  [[nodiscard]] std::uint16_t lid() const { return is_roce() ? 0 : tag(); }
+  // As in wire::Arrival.
+  [[nodiscard]] std::uint8_t tag() const { return static_cast<std::uint8_t>(index_ + 1); }
   [[nodiscard]] Result<ibv_gid_entry> gid(std::uint32_t index) const;
   // `attr` has passed check_address().
   [[nodiscard]] Result<Path> resolve(const ibv_ah_attr& attr) const;

@@ -43,7 +43,11 @@ class SoftQueuePair final : public QueuePair {
         network_(&network),
         lock_(network.queue_pairs().lock_of(qp_number)),
         engine_(network, qp_number,
-                {this, soft_queue(attr.send_cq), soft_queue(attr.recv_cq), shared_queue()}) {
+                {.owner = this,
+                 .send_queue = soft_queue(attr.send_cq),
+                 .receive_queue = soft_queue(attr.recv_cq),
+                 .shared_queue = shared_queue(),
+                 .device = owner.soft_device().tag()}) {
     set_qp_number(qp_number);
     forget_attributes();
   }
@@ -68,7 +72,7 @@ class SoftQueuePair final : public QueuePair {
   void purge_completions();
   Result<void> check_sends_allowed();
   void complete_entry(transport::SendEntry& entry, const ibv_send_wr& wr);
-  Result<link::Link*> find_peer(const ibv_qp_attr& attr, int mask);
+  Result<void> set_address(const ibv_qp_attr& attr, int mask);
 
   Result<void> stage_send(const SendRequest& request) override;
   void commit_sends() override;
@@ -205,16 +209,19 @@ void SoftQueuePair::commit_receives() {
 }
 
 // A peer that is not there is no error yet: on a wire, only a request would find that out.
-Result<link::Link*> SoftQueuePair::find_peer(const ibv_qp_attr& attr, int mask) {
+Result<void> SoftQueuePair::set_address(const ibv_qp_attr& attr, int mask) {
   Result<Path> path = context_of(*this).soft_device().resolve(attr.ah_attr);
   if (!path) return pass_on(path);
   if (path->multicast) return fail(EINVAL, "only a UD QP can send to a multicast GID");
-  if (!path->reachable) return nullptr;
   const std::uint32_t dest_qp =
       (mask & IBV_QP_DEST_QPN) != 0 ? attr.dest_qp_num : engine_.connection().dest_qp;
-  Result<link::Link*> link = network_->fabric().reach(link::slot_of(dest_qp));
-  if (!link && link.error().code == ECONNREFUSED) return nullptr;
-  return link;
+  Result<link::Link*> link =
+      path->reachable ? network_->fabric().reach(link::slot_of(dest_qp)) : nullptr;
+  if (!link && link.error().code != ECONNREFUSED) return pass_on(link);
+  engine_.connect(link.value_or(nullptr));
+  engine_.set_peer_device(path->routing.device);
+  address_ = attr.ah_attr;
+  return {};
 }
 
 Result<void> SoftQueuePair::apply(const ibv_qp_attr& attr, int mask) {
@@ -231,12 +238,7 @@ Result<void> SoftQueuePair::apply(const ibv_qp_attr& attr, int mask) {
   if (connection.state == IBV_QPS_SQD && state == IBV_QPS_SQD && !endpoint.requester().is_idle()) {
     return fail(EBUSY, "the send queue is still draining; wait for IBV_EVENT_SQ_DRAINED");
   }
-  if ((mask & IBV_QP_AV) != 0) {
-    Result<link::Link*> link = find_peer(attr, mask);
-    if (!link) return pass_on(link);
-    engine_.connect(*link);
-    address_ = attr.ah_attr;
-  }
+  if ((mask & IBV_QP_AV) != 0) VERBENA_TRY(set_address(attr, mask));
 
   store_attributes(connection, attr, mask);
   if ((mask & IBV_QP_RQ_PSN) != 0) endpoint.responder().start(attr.rq_psn);

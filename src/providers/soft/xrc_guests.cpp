@@ -10,7 +10,7 @@ XrcGuests::~XrcGuests() = default;
 
 bool XrcGuests::deliver(link::Link& link, const wire::Arrival& arrival) {
   const wire::Packet& packet = arrival.packet;
-  const std::uint32_t target = packet.dest_qp & wire::kQpNumberMask;
+  const std::uint32_t target = packet.dest_qp;
   link::Fabric& fabric = network_.fabric();
   View view;
   bool advanced = false;
@@ -29,15 +29,15 @@ bool XrcGuests::deliver(link::Link& link, const wire::Arrival& arrival) {
   const Locked guests(guests_lock_);
   Engine* guest = found && view.domain != 0 ? guest_for(target, view) : nullptr;
   if (guest == nullptr) {
-    refuse_unknown_qp(link, arrival);
+    refuse_delivery(link, arrival);
     return true;
   }
   const Locked locked(network_.queue_pairs().lock_of(guest->number()));
   auto& responder = guest->endpoint().responder();
   const bool failed_before = guest->connection().state == IBV_QPS_ERR;
-  guest->connect(&link);
   guest->connection() = view.connection;
   guest->connection().qp_number = target;
+  if (arrival.source_qp == view.connection.dest_qp) guest->connect(&link);
   if (failed_before) guest->connection().state = IBV_QPS_ERR;
   responder.start(view.expected_psn);
   const bool taken = guest->receive(link, arrival);
