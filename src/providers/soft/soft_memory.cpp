@@ -8,7 +8,10 @@ namespace verbena::soft {
 namespace {
 
 Result<transport::Grant> grant_for(ProtectionDomain& domain, const RegionRequest& request) {
-  if (request.length == 0) return fail(EINVAL, "length is 0, which adapters refuse");
+  // Adapters refuse an empty region when they pin its pages, and device memory has none to pin.
+  if (request.length == 0 && request.device_memory == nullptr) {
+    return fail(EINVAL, "length is 0, which adapters refuse");
+  }
   const MemoryMode mode = request.null                                   ? MemoryMode::kNull
                           : (request.access & IBV_ACCESS_ON_DEMAND) != 0 ? MemoryMode::kGuarded
                                                                          : MemoryMode::kDirect;
