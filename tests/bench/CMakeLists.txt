@@ -1,0 +1,3 @@
+if(TARGET bench-programs)
+  verbena_add_pytest(test_driver.py)
+endif()
