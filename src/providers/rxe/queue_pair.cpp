@@ -95,8 +95,11 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
   }
 
   void commit_sends() override {
-    if (!sends_.publish()) return;
-    // The doorbell is a list of no requests.
+    if (sends_.publish()) ring_doorbell();
+  }
+
+  // It is a list of no requests.
+  void ring_doorbell() {
     ib_uverbs_post_send_resp response{};
     const Result<void> rung = node().call(
         uverbs::kPostSend,
@@ -115,11 +118,20 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
     return stage_receive_in(receives_, request);
   }
 
-  void commit_receives() override { receives_.publish(); }
+  void commit_receives() override {
+    if (!receives_.publish() || asked_state_ != IBV_QPS_ERR) [[likely]]
+      return;
+    // The kernel flushes receives only on entering ERR, and programs drain a QP by posting one more.
+    const Result<void> flushed = modify_in_kernel({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    if (!flushed) recall(explain(subject(), flushed.error()));
+  }
 
   Result<void> apply(const ibv_qp_attr& attr, int mask) override {
     VERBENA_TRY(KernelQueuePair::apply(attr, mask));
-    if ((mask & IBV_QP_STATE) != 0) asked_state_ = attr.qp_state;
+    if ((mask & IBV_QP_STATE) == 0) return {};
+    const ibv_qp_state before = std::exchange(asked_state_, attr.qp_state);
+    // The kernel would leave the sends that SQD held back until the next one is posted.
+    if (before == IBV_QPS_SQD && asked_state_ == IBV_QPS_RTS) ring_doorbell();
     return {};
   }
 
