@@ -74,6 +74,9 @@ Made<ProtectionDomain> KernelContext::make_protection_domain() {
 Made<MemoryRegion> KernelContext::make_memory_region(ProtectionDomain& domain,
                                                      const RegionRequest& request) {
   if (request.null) return lacks("null memory regions");
+  if ((request.access & (kAccessFlushGlobal | kAccessFlushPersistent)) != 0) {
+    return lacks("flushable regions");
+  }
   ib_uverbs_reg_mr_resp response{};
   VERBENA_TRY(node_.call(kRegMr,
                          {.start = reinterpret_cast<std::uintptr_t>(request.address),
