@@ -121,7 +121,8 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
   void commit_receives() override {
     if (!receives_.publish() || asked_state_ != IBV_QPS_ERR) [[likely]]
       return;
-    // The kernel flushes receives only on entering ERR, and programs drain a QP by posting one more.
+    // The kernel flushes receives only on entering ERR, and programs drain a QP by posting one
+    // more.
     const Result<void> flushed = modify_in_kernel({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
     if (!flushed) recall(explain(subject(), flushed.error()));
   }

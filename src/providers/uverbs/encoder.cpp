@@ -55,20 +55,16 @@ std::span<std::byte> Message::for_write() {
 }
 
 std::span<std::byte> Message::for_ioctl(std::uint32_t driver_id) {
-  ib_uverbs_ioctl_hdr header{};
-  header.length = sizeof header;
-  header.object_id = UVERBS_OBJECT_DEVICE;
-  header.method_id = UVERBS_METHOD_INVOKE_WRITE;
-  header.driver_id = driver_id;
-
+  std::uint16_t length = sizeof(ib_uverbs_ioctl_hdr);
+  std::uint16_t count = 0;
   const auto add = [&](std::uint16_t id, std::size_t size, std::uint64_t data) {
     if (size == 0) return;
     ib_uverbs_attr attribute{
         .attr_id = id, .len = static_cast<std::uint16_t>(size), .flags = UVERBS_ATTR_F_MANDATORY};
     attribute.data = data;
-    put(&ioctl_[header.length], attribute);
-    header.length += sizeof attribute;
-    ++header.num_attrs;
+    put(&ioctl_[length], attribute);
+    length += sizeof attribute;
+    ++count;
   };
   // An input that fits in the attribute travels there, in place of its address.
   const auto add_input = [&](std::uint16_t id, const std::byte* bytes, std::size_t size) {
@@ -81,8 +77,12 @@ std::span<std::byte> Message::for_ioctl(std::uint32_t driver_id) {
   add(UVERBS_ATTR_CORE_OUT, response_size_, address_of(response_.data()));
   add_input(UVERBS_ATTR_UHW_IN, &request_[kHeaderRoom + request_size_], payload_.request.size());
   add(UVERBS_ATTR_UHW_OUT, payload_.response.size(), address_of(&response_[response_size_]));
-  put(ioctl_.data(), header);
-  return {ioctl_.data(), header.length};
+  put(ioctl_.data(), ib_uverbs_ioctl_hdr{.length = length,
+                                         .object_id = UVERBS_OBJECT_DEVICE,
+                                         .method_id = UVERBS_METHOD_INVOKE_WRITE,
+                                         .num_attrs = count,
+                                         .driver_id = driver_id});
+  return {ioctl_.data(), length};
 }
 
 void Message::deliver(void* response) const {

@@ -104,20 +104,21 @@ Result<CreatedQp> KernelContext::create_qp(ibv_qp_init_attr_ex& attr, Payload pa
   // The other flags are for raw packets or privileged users.
   VERBENA_TRY(check_known_bits(attr.create_flags, IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, "create_flags",
                                EOPNOTSUPP));
-  const ib_uverbs_ex_create_qp request{.user_handle = events_.new_token(),
-                                       .pd_handle = attr.pd->handle,
-                                       .send_cq_handle = attr.send_cq->handle,
-                                       .recv_cq_handle = attr.recv_cq->handle,
-                                       .srq_handle = attr.srq != nullptr ? attr.srq->handle : 0,
-                                       .max_send_wr = attr.cap.max_send_wr,
-                                       .max_recv_wr = attr.cap.max_recv_wr,
-                                       .max_send_sge = attr.cap.max_send_sge,
-                                       .max_recv_sge = attr.cap.max_recv_sge,
-                                       .max_inline_data = attr.cap.max_inline_data,
-                                       .sq_sig_all = attr.sq_sig_all != 0,
-                                       .qp_type = static_cast<std::uint8_t>(attr.qp_type),
-                                       .is_srq = attr.srq != nullptr,
-                                       .create_flags = attr.create_flags};
+  const ib_uverbs_ex_create_qp request{
+      .user_handle = events_.new_token(),
+      .pd_handle = attr.pd->handle,
+      .send_cq_handle = attr.send_cq->handle,
+      .recv_cq_handle = attr.recv_cq->handle,
+      .srq_handle = attr.srq != nullptr ? attr.srq->handle : 0,
+      .max_send_wr = attr.cap.max_send_wr,
+      .max_recv_wr = attr.cap.max_recv_wr,
+      .max_send_sge = attr.cap.max_send_sge,
+      .max_recv_sge = attr.cap.max_recv_sge,
+      .max_inline_data = attr.cap.max_inline_data,
+      .sq_sig_all = static_cast<std::uint8_t>(attr.sq_sig_all != 0),
+      .qp_type = static_cast<std::uint8_t>(attr.qp_type),
+      .is_srq = static_cast<std::uint8_t>(attr.srq != nullptr),
+      .create_flags = attr.create_flags};
   ib_uverbs_ex_create_qp_resp response{};
   Result<void> sent = node_.call(kCreateQpEx, request, response, payload);
   if (is_unknown_command(sent) && request.create_flags == 0) {
