@@ -3,7 +3,7 @@
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
 
-.PHONY: all demo test test-asan test-tsan bench lint format clean help
+.PHONY: all demo test test-asan test-tsan test-kernel test-kernel-short bench lint format clean help
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGE GROUPS,TARGET)
@@ -29,6 +29,13 @@ test-asan test-tsan: test-%:
 	$(call build,$*,test,all)
 	ctest --preset $* --parallel $(JOBS) $(ARGS)
 
+test-kernel: ## Run the tests on the kernel's rxe, under QEMU; ARGS go to pytest
+test-kernel-short: ## Run the part of those that CI runs
+test-kernel-short: KERNEL_TESTS = -m 'not full'
+test-kernel test-kernel-short:
+	$(call build,release,test kernel,kernel-programs)
+	scripts/kernel-vm -- /usr/bin/python3 -B -m pytest tests/kernel/guest $(KERNEL_TESTS) $(ARGS)
+
 bench: ## Measure beside UCX and the machine's limits; ARGS=--help for choices
 	$(call build,release,bench,bench-programs)
 	@$(PYTHON) -B -m bench $(ARGS)
@@ -45,4 +52,4 @@ clean: ## Remove the build directories
 	rm -rf build build-asan build-tsan build-lint
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
