@@ -13,6 +13,7 @@ int poll_cq_slot(ibv_cq* cq, int num_entries, ibv_wc* wc) {
           VERBENA_NEED(wc);
           return fail(EINVAL, "num_entries is {}, but must be at least 0", num_entries);
         }
+        VERBENA_TRY(queue.check_usable());
         return queue.poll({wc, static_cast<std::size_t>(num_entries)}, nullptr);
       });
   if (found > 0) note_completion();
@@ -20,9 +21,11 @@ int poll_cq_slot(ibv_cq* cq, int num_entries, ibv_wc* wc) {
 }
 
 int req_notify_cq_slot(ibv_cq* cq, int solicited_only) {
-  return errno_boundary<MayCancel>("ibv_req_notify_cq", cq, [&](CompletionQueue& queue) {
-    return queue.arm(solicited_only != 0);
-  });
+  return errno_boundary<MayCancel>("ibv_req_notify_cq", cq,
+                                   [&](CompletionQueue& queue) -> Result<void> {
+                                     VERBENA_TRY(queue.check_usable());
+                                     return queue.arm(solicited_only != 0);
+                                   });
 }
 
 ibv_cq_ex* create_cq_ex_slot(ibv_context* context, ibv_cq_init_attr_ex* cq_attr) {

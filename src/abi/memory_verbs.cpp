@@ -2,6 +2,7 @@
 #include "abi/boundary.h"
 #include "abi/slots.h"
 #include "abi/undeclared.h"
+#include "providers/devices.h"
 
 namespace verbena {
 namespace {
@@ -180,9 +181,11 @@ VERBENA_EXPORT ibv_mr* ibv_reg_buf_mr(ibv_pd* pd, ibv_buf* buf, void* addr, std:
       [&](ProtectionDomain& domain) { return register_memory(domain, attr); });
 }
 
-// Nothing is pinned, so a fork needs no preparation.
-VERBENA_EXPORT int ibv_fork_init() { return 0; }
-VERBENA_EXPORT ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
+// A fork needs no preparation where nothing is pinned, or where the kernel copies what is.
+VERBENA_EXPORT int ibv_fork_init() { return errno_boundary(__func__, check_fork_safety); }
+VERBENA_EXPORT ibv_fork_status ibv_is_fork_initialized() {
+  return errno_boundary(__func__, check_fork_safety) == 0 ? IBV_FORK_UNNEEDED : IBV_FORK_DISABLED;
+}
 VERBENA_EXPORT int ibv_dontfork_range(void* /*base*/, std::size_t /*size*/) { return 0; }
 VERBENA_EXPORT int ibv_dofork_range(void* /*base*/, std::size_t /*size*/) { return 0; }
 

@@ -19,6 +19,7 @@ void CompletionQueue::after_fork() {
   Object::after_fork();
   completion_events_.forget();
   cursor_lock_.reset();
+  is_parents_ = !serves_forked_child();
 }
 
 void CompletionQueue::wait_for_acknowledgements() {
@@ -48,6 +49,7 @@ Result<bool> CompletionQueue::begin_walk() {
 }
 
 Result<bool> CompletionQueue::step() {
+  VERBENA_TRY(check_usable());
   Result<int> taken = poll({&current_, 1}, &current_time_);
   if (!taken) return pass_on(taken);
   if (*taken == 0) return false;

@@ -27,6 +27,13 @@ class CompletionQueue : public ibv_cq_ex, public Object {
   ibv_cq* plain() { return ibv_cq_ex_to_cq(this); }
   EventCount& completion_events() { return completion_events_; }
   void after_fork() override;
+  // An adapter writes completions into the parent's copy of a queue, so a forked child cannot use
+  // it.
+  Result<void> check_usable() const {
+    if (is_parents_) [[unlikely]]
+      return refuse_inherited();
+    return {};
+  }
 
   // Takes up to `out.size()` completions. `last_time`, if given, gets the last one's timestamp.
   virtual Result<int> poll(std::span<ibv_wc> out, Nanoseconds* last_time) = 0;
@@ -44,10 +51,12 @@ class CompletionQueue : public ibv_cq_ex, public Object {
  protected:
   // Returns the capacity that the queue now has.
   virtual Result<int> change_capacity(int entries);
+  [[nodiscard]] virtual bool serves_forked_child() const { return false; }
   void wait_for_acknowledgements() override;
 
  private:
   EventCount completion_events_;
+  bool is_parents_ = false;
   SpinLock cursor_lock_;
   ibv_wc current_{};
   Nanoseconds current_time_ = 0;

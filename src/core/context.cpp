@@ -167,7 +167,7 @@ Made<QueuePair> Context::open_queue_pair(const ibv_qp_open_attr& /*attr*/) { ret
 
 Result<void> Context::prefetch(ProtectionDomain& /*domain*/, ibv_advise_mr_advice /*advice*/,
                                std::span<const ibv_sge> /*ranges*/) {
-  return lacks("on-demand paging");
+  return lacks("prefetching of on-demand pages");
 }
 
 Result<Nanoseconds> Context::read_device_clock() { return lacks("readable clock"); }

@@ -42,6 +42,10 @@ void EventCount::wait_until_acknowledged(Subject subject, const char* verb) {
   }
 }
 
+Failure refuse_inherited() {
+  return fail(EPERM, "it was created before a fork and is the parent's; create another");
+}
+
 Object::Object(Context& owner, Kind kind)
     : owner_(owner), kind_(kind), number_(owner.next_serial(kind)) {}
 

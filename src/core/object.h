@@ -29,6 +29,9 @@ class EventCount {
   FutexWord acknowledged_{0};  // Twice the count; the low bit says that a destroyer waits.
 };
 
+// For an object that a forked child finds in its memory, but that is still the parent's.
+[[gnu::cold]] Failure refuse_inherited();
+
 class Object {
  public:
   Object(Context& owner, Kind kind);

@@ -64,7 +64,7 @@ Result<void> QueuePair::check_bind(const ibv_send_wr& wr, ibv_mw_type bindable) 
 Result<void> QueuePair::check_and_stage(const ibv_send_wr& wr, ibv_mw_type bindable) {
   const unsigned code = raw_value(wr.opcode);
   if (code >= kOpcodes.size() || (kOpcodes[code].valid_on & type_bit_) == 0) [[unlikely]] {
-    return refuse_opcode(wr.wr_id, code, type());
+    return is_parents() ? refuse_inherited() : refuse_opcode(wr.wr_id, code, type());
   }
   SendRequest request{wr, code, kOpcodes[code], {}, 0, false};
   const Opcode& opcode = request.opcode;

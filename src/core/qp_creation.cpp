@@ -23,6 +23,7 @@ Result<void> settle_handles(Context& context, const ibv_qp_init_attr_ex& attr,
   }
   VERBENA_TRY(check_handle(context, attr.pd, "pd"));
   VERBENA_TRY(check_handle(context, attr.send_cq, "send_cq"));
+  VERBENA_TRY(object_of(attr.send_cq).check_usable());
   settled.pd = attr.pd;
   settled.send_cq = attr.send_cq;
   settled.cap = {.max_send_wr = attr.cap.max_send_wr,
@@ -31,12 +32,14 @@ Result<void> settle_handles(Context& context, const ibv_qp_init_attr_ex& attr,
   if (attr.qp_type == IBV_QPT_XRC_SEND) return {};
 
   VERBENA_TRY(check_handle(context, attr.recv_cq, "recv_cq"));
+  VERBENA_TRY(object_of(attr.recv_cq).check_usable());
   settled.recv_cq = attr.recv_cq;
   if (attr.srq == nullptr) {
     settled.cap = attr.cap;
     return {};
   }
   VERBENA_TRY(check_handle(context, attr.srq, "srq"));
+  if (object_of(attr.srq).is_parents()) return refuse_inherited();
   if (object_of(attr.srq).is_xrc()) {
     return fail(EINVAL, "srq is an XRC SRQ, which senders name by number; a QP needs a basic one");
   }

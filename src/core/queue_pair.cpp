@@ -48,7 +48,8 @@ void QueuePair::set_qp_number(std::uint32_t qp_number) {
 void QueuePair::after_fork() {
   Object::after_fork();
   send_lock_.reset();
-  receive_lock().reset();
+  leave_to_parent();
+  type_bit_ = 0;  // No opcode is valid, which spares posting a check of its own.
 }
 
 Result<void> QueuePair::modify(const ibv_qp_attr& attr, int mask) {

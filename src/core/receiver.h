@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "core/result.h"
+#include "core/object.h"
 #include "core/spin_lock.h"
 
 namespace verbena {
@@ -21,6 +21,10 @@ class Receiver {
 
   // The requests before a refused one are posted.
   Result<void> post_receives(ibv_recv_wr* request, ibv_recv_wr*& refused) {
+    if (is_parents_) [[unlikely]] {
+      refused = request;
+      return refuse_inherited();
+    }
     const Locked locked(receive_lock_);
     for (; request != nullptr; request = request->next) {
       Result<void> staged =
@@ -37,6 +41,9 @@ class Receiver {
     return {};
   }
 
+  // Whether this is a forked child, which must keep off the queues.
+  [[nodiscard]] bool is_parents() const { return is_parents_; }
+
  protected:
   explicit Receiver(std::uint32_t max_sge) : max_receive_sge_(max_sge) {}
   ~Receiver() = default;
@@ -47,10 +54,15 @@ class Receiver {
 
   // Held around those two, and taken before any of a provider's locks.
   SpinLock& receive_lock() { return receive_lock_; }
+  void leave_to_parent() {
+    receive_lock_.reset();
+    is_parents_ = true;
+  }
 
  private:
   SpinLock receive_lock_;
   std::uint32_t max_receive_sge_;
+  bool is_parents_ = false;
 };
 
 }  // namespace verbena

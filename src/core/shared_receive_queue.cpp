@@ -21,7 +21,7 @@ SharedReceiveQueue::SharedReceiveQueue(Context& owner, const ibv_srq_init_attr_e
 
 void SharedReceiveQueue::after_fork() {
   Object::after_fork();
-  receive_lock().reset();
+  leave_to_parent();
 }
 
 Result<std::uint32_t> SharedReceiveQueue::xrc_number() const {
@@ -68,6 +68,7 @@ Result<SharedReceiveQueue*> create_shared_receive_queue(Context& context,
     }
     VERBENA_TRY(check_handle(context, attr.xrcd, "xrcd"));
     VERBENA_TRY(check_handle(context, attr.cq, "cq"));
+    VERBENA_TRY(object_of(attr.cq).check_usable());
     settled.srq_type = IBV_SRQT_XRC;
     settled.xrcd = attr.xrcd;
     settled.cq = attr.cq;

@@ -39,4 +39,16 @@ Result<std::span<const std::unique_ptr<Device>>> all_devices() {
   return *devices;
 }
 
+Result<void> check_fork_safety() {
+  auto devices = all_devices();
+  if (!devices) return pass_on(devices);
+  for (const std::unique_ptr<Device>& device : *devices) {
+    if (device->is_safe_across_fork()) continue;
+    return fail(EOPNOTSUPP,
+                "on this kernel a fork can corrupt {}'s transfers; use Linux 5.13 or later",
+                describe(device->subject()));
+  }
+  return {};
+}
+
 }  // namespace verbena

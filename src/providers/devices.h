@@ -12,4 +12,7 @@ namespace verbena {
 // The first call that succeeds reads the configuration and fixes the list for good.
 Result<std::span<const std::unique_ptr<Device>>> all_devices();
 
+// Fails if a fork could corrupt transfers on any of them.
+Result<void> check_fork_safety();
+
 }  // namespace verbena

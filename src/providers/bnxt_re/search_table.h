@@ -19,7 +19,8 @@ class SearchTable {
       case TableFormat::kWidePsn:
         return depth * (2 * sizeof(Le64));
       case TableFormat::kMsn:
-        return std::bit_ceil(depth) * sizeof(Le64);
+        // Rows are one word, but the kernel pins room for two.
+        return std::bit_ceil(depth) * (2 * sizeof(Le64));
       case TableFormat::kNone:
         break;
     }

@@ -39,6 +39,7 @@ class Cq final : public uverbs::KernelCompletionQueue {
 
   // In polling.cpp.
   [[nodiscard]] WorkQueue* find(std::uint32_t qp_number, WorkQueue::Side side) const;
+  Result<int> poll_locked(std::span<ibv_wc> out);
   void pop();
   Outcome take(const CompletionEntry& entry, ibv_wc& completion);
   Outcome take_send(WorkQueue& queue, const CompletionEntry& entry, ibv_wc& completion);
@@ -60,6 +61,7 @@ class Cq final : public uverbs::KernelCompletionQueue {
   std::uint32_t entries_before_flush_ = 0;
   std::size_t flush_position_ = 0;
   bool must_flush_again_ = false;
+  bool awaits_post_ = false;  // Another thread's, whose flush no event will announce.
 };
 
 }  // namespace verbena::cxgb4

@@ -1,7 +1,10 @@
 // Turning the adapter's entries into completions, and flushing the queues of QPs that have stopped.
+#include <sched.h>
+
 #include <algorithm>
 #include <initializer_list>
 
+#include "core/request_batch.h"
 #include "providers/cxgb4/completion_queue.h"
 #include "providers/cxgb4/failures.h"
 
@@ -176,7 +179,10 @@ bool Cq::flush_next(ibv_wc& completion) {
     if (!queue.is_to_flush) continue;
     queue.has_begun_flush = true;
     // Only a post that began before the QP stopped can still add to the log.
-    if (queue.posting_lock.is_held()) must_flush_again_ = true;
+    if (queue.posting_lock.is_held()) {
+      must_flush_again_ = true;
+      awaits_post_ |= queue.qp.batch() == nullptr || !queue.qp.batch()->is_open_here();
+    }
     if (queue.log.is_empty()) continue;
 
     const Request request = queue.log.take_oldest();
@@ -189,8 +195,7 @@ bool Cq::flush_next(ibv_wc& completion) {
   return false;
 }
 
-Result<int> Cq::poll(std::span<ibv_wc> out, Nanoseconds* /*last_time*/) {
-  const Locked locked(lock_);
+[[gnu::always_inline]] inline Result<int> Cq::poll_locked(std::span<ibv_wc> out) {
   if (ring_.has_overflowed()) [[unlikely]] {
     return fail(EOVERFLOW,
                 "completions were lost because the CQ was full at cqe {}; poll more "
@@ -222,6 +227,18 @@ Result<int> Cq::poll(std::span<ibv_wc> out, Nanoseconds* /*last_time*/) {
     pop();
   }
   return count;
+}
+
+// A program that is told of nothing may go to sleep, so a flush waits out a post in progress.
+Result<int> Cq::poll(std::span<ibv_wc> out, Nanoseconds* /*last_time*/) {
+  for (;; sched_yield()) {
+    const Locked locked(lock_);
+    Result<int> count = poll_locked(out);
+    if (!awaits_post_) [[likely]]
+      return count;
+    awaits_post_ = false;
+    if (!count || *count != 0) return count;
+  }
 }
 
 }  // namespace verbena::cxgb4

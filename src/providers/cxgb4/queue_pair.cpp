@@ -70,9 +70,9 @@ Qp::Qp(uverbs::KernelContext& owner, const ibv_qp_init_attr_ex& attr, uverbs::Cr
                 RequestLog(parts.receive_size)} {}
 
 Result<void> Qp::retire() {
-  VERBENA_TRY(KernelQueuePair::retire());
+  // First, or a poller could abort whichever QP gets this one's handle next.
   leave_cqs();
-  return {};
+  return KernelQueuePair::retire();
 }
 
 void Qp::leave_cqs() {

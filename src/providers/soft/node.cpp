@@ -76,8 +76,4 @@ void Node::after_fork(bool in_child) {
   node_mutex.unlock();
 }
 
-Failure refuse_inherited() {
-  return fail(EIO, "it belongs to the process that this one was forked from; create another here");
-}
-
 }  // namespace verbena::soft

@@ -43,7 +43,4 @@ class Node {
   std::atomic<Network*> network_{nullptr};
 };
 
-// For a QP or SRQ that a forked child finds in its memory.
-Failure refuse_inherited();
-
 }  // namespace verbena::soft

@@ -55,6 +55,7 @@ class SoftCompletionQueue final : public CompletionQueue {
     const std::uint32_t index = head_ + place;
     return reinterpret_cast<Entry*>(memory_.data())[index < capacity_ ? index : index - capacity_];
   }
+  [[nodiscard]] bool serves_forked_child() const override { return true; }
   void drop_oldest();
   [[gnu::cold]] bool make_room();
   void notify();

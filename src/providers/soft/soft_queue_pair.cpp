@@ -59,7 +59,6 @@ class SoftQueuePair final : public QueuePair {
   void after_fork() override {
     QueuePair::after_fork();
     network_ = nullptr;
-    requested_state_ = IBV_QPS_RESET;
   }
 
  private:
@@ -138,7 +137,6 @@ Result<void> SoftQueuePair::retire() {
 }
 
 Result<void> SoftQueuePair::check_sends_allowed() {
-  if (network_ == nullptr) return refuse_inherited();
   const Locked locked(lock_);
   if (accepts_sends(engine_.connection().state)) return {};
   return refuse_send_in(engine_.connection().state);
@@ -188,7 +186,6 @@ void SoftQueuePair::commit_sends() {
 Result<void> SoftQueuePair::stage_receive(const ibv_recv_wr& request) {
   transport::ReceiveQueue& receives = engine_.receives();
   if (requested_state_ == IBV_QPS_RESET || receives.is_full()) [[unlikely]] {
-    if (network_ == nullptr) return refuse_inherited();
     if (qp_base.srq != nullptr)
       return fail(EINVAL, "the QP uses an SRQ; post with ibv_post_srq_recv");
     if (type() == IBV_QPT_XRC_SEND) return fail(EINVAL, "an XRC_SEND QP has no receive queue");
@@ -200,8 +197,6 @@ Result<void> SoftQueuePair::stage_receive(const ibv_recv_wr& request) {
 }
 
 void SoftQueuePair::commit_receives() {
-  if (network_ == nullptr) [[unlikely]]
-    return;
   const Locked locked(lock_);
   engine_.receives().commit();
   if (engine_.connection().state == IBV_QPS_ERR) [[unlikely]]
@@ -280,7 +275,6 @@ Made<QueuePair> SoftContext::make_queue_pair(ibv_qp_init_attr_ex& attr) {
 
   Result<Network*> network = node_->join_fabric();
   if (!network) return pass_on(network);
-  if (attr.srq != nullptr) VERBENA_TRY(object_of(attr.srq).query());  // Refuses an inherited one.
   Result<std::uint32_t> number = (*network)->reserve_qp_number();
   if (!number) return pass_on(number);
   auto queue_pair = std::make_unique<SoftQueuePair>(*this, **network, *number, attr);

@@ -41,13 +41,10 @@ Result<void> SoftSharedReceiveQueue::retire() {
 
 void SoftSharedReceiveQueue::after_fork() {
   SharedReceiveQueue::after_fork();
-  lock_->reset();
   network_ = nullptr;
 }
 
 Result<void> SoftSharedReceiveQueue::stage_receive(const ibv_recv_wr& request) {
-  if (network_ == nullptr) [[unlikely]]
-    return refuse_inherited();
   if (queue_.is_full()) [[unlikely]]
     return refuse_full_receive_queue(queue_.capacity());
   queue_.stage(request);

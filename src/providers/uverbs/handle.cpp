@@ -58,7 +58,7 @@ bool Handle::is_inherited() const {
 
 Result<void> Handle::check_ours() const {
   if (!is_inherited()) return {};
-  return fail(EPERM, "it was created before a fork and is the parent's; create another");
+  return refuse_inherited();
 }
 
 void Handle::route_events_to(Object& object) const {

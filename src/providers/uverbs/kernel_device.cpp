@@ -125,6 +125,8 @@ Made<KernelDevice> examine(Providers providers, const std::string& root, const s
 
 }  // namespace
 
+bool KernelDevice::is_safe_across_fork() const { return kernel_copies_on_fork(); }
+
 std::string KernelDevice::node_path() const { return path_of_node(dev_name); }
 
 std::vector<std::unique_ptr<KernelDevice>> find_devices(Providers providers) {

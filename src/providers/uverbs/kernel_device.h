@@ -43,6 +43,7 @@ class KernelDevice final : public Device {
   [[nodiscard]] std::string node_path() const;
 
   Made<Context> open() override { return provider_.open(*this); }
+  [[nodiscard]] bool is_safe_across_fork() const override;
 
  private:
   const Provider& provider_;

@@ -3,7 +3,9 @@
 #include <linux/netlink.h>
 #include <rdma/rdma_netlink.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <vector>
@@ -70,12 +72,29 @@ std::vector<std::string> ask_kernel(int socket, unsigned command, std::uint16_t 
   return answers;
 }
 
+Result<Descriptor> open_netlink() {
+  return Descriptor::adopt(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA),
+                           "open RDMA netlink");
+}
+
 }  // namespace
+
+bool kernel_copies_on_fork() {
+  utsname system{};
+  if (uname(&system) == 0 && strverscmp(system.release, "5.13") >= 0) return true;
+  // An older kernel may have had it added.
+  const NoCancel no_cancel;
+  const Result<Descriptor> link = open_netlink();
+  return link &&
+         std::ranges::any_of(
+             ask_kernel(link->get(), RDMA_NLDEV_CMD_SYS_GET, 0, {}), [](const std::string& answer) {
+               return find_attribute(answer, RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK) == "\1";
+             });
+}
 
 NetlinkFacts ask_netlink(std::string_view device_name) {
   const NoCancel no_cancel;
-  const Result<Descriptor> link = Descriptor::adopt(
-      socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA), "open RDMA netlink");
+  const Result<Descriptor> link = open_netlink();
   NetlinkFacts facts;
   if (!link) return facts;
 

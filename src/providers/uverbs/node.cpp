@@ -16,6 +16,8 @@ const char* advice_for(int code) {
       return "; without the verbs ioctl, only the process and user that opened a device can use it";
     case ENOMEM:
       return "; queues and regions count against the limit on locked memory (ulimit -l)";
+    case EBUSY:
+      return "; an object that a forked child made and did not destroy may still use it";
     case EFAULT:
       return "; is all of the memory mapped, and writable if the device is to write it?";
     default:

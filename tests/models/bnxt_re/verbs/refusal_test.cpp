@@ -1,4 +1,7 @@
 // What the provider refuses, and why.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "bnxt_re/verbs/fixture.h"
 
 namespace verbena::model {
@@ -25,6 +28,33 @@ TEST_F(Refusals, TheRequestsBeforeAnUnsupportedOneStillRun) {
   EXPECT_EQ(refused, &list[1]);
   EXPECT_THAT(verbenadv_last_error(), HasSubstr("IBV_WR_LOCAL_INV"));
   control().run();
+  EXPECT_THAT(sent(), ElementsAre(Done{1, IBV_WC_RDMA_WRITE}));
+}
+
+TEST_F(Refusals, AForkedChildCannotRingItsParentsDoorbells) {
+  start();
+  ibv_send_wr write = request(1, IBV_WR_RDMA_WRITE);
+  const pid_t child = fork();
+  if (child == 0) {
+    ibv_recv_wr receive{};
+    ibv_send_wr* bad_send = nullptr;
+    ibv_recv_wr* bad_receive = nullptr;
+    ibv_wc completion{};
+    ibv_qp_init_attr attr{.send_cq = qps[0]->send_cq,
+                          .recv_cq = qps[0]->send_cq,
+                          .cap = kSmall,
+                          .qp_type = IBV_QPT_RC};
+    const bool refused = ibv_post_send(qps[0], &write, &bad_send) == EPERM &&
+                         ibv_post_recv(qps[0], &receive, &bad_receive) == EPERM &&
+                         ibv_poll_cq(attr.send_cq, 1, &completion) < 0 &&
+                         ibv_req_notify_cq(attr.send_cq, 0) == EPERM &&
+                         ibv_create_qp(qps[0]->pd, &attr) == nullptr && errno == EPERM;
+    _exit(refused ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  post(write);
   EXPECT_THAT(sent(), ElementsAre(Done{1, IBV_WC_RDMA_WRITE}));
 }
 
