@@ -79,6 +79,10 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
     if (request.length > kMaxLength) [[unlikely]] {
       return fail(EINVAL, "wr_id {:#x}: {} bytes are beyond max_msg_sz", wr.wr_id, request.length);
     }
+    if (doorbell_error_ != 0) [[unlikely]] {
+      return fail(doorbell_error_, "the kernel refused an earlier doorbell: {}",
+                  errno_text(doorbell_error_));
+    }
     auto* entry = sends_.stage<rxe_send_wqe>();
     if (entry == nullptr) [[unlikely]]
       return refuse_full_send_queue(sends_.capacity());
@@ -104,8 +108,11 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
     const Result<void> rung = node().call(
         uverbs::kPostSend,
         {.qp_handle = kernel_handle().number(), .wqe_size = sizeof(ib_uverbs_send_wr)}, response);
-    if (!rung) [[unlikely]]
-      recall(explain(subject(), rung.error()));
+    if (rung) [[likely]]
+      return;
+    // These requests cannot be taken back, but more would only wait behind them for ever.
+    doorbell_error_ = rung.error().code;
+    recall(explain(subject(), rung.error()));
   }
 
   void discard_sends() override { sends_.discard(); }
@@ -129,6 +136,7 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
 
   Result<void> apply(const ibv_qp_attr& attr, int mask) override {
     VERBENA_TRY(KernelQueuePair::apply(attr, mask));
+    doorbell_error_ = 0;  // The kernel takes our commands.
     if ((mask & IBV_QP_STATE) == 0) return {};
     const ibv_qp_state before = std::exchange(asked_state_, attr.qp_state);
     // The kernel would leave the sends that SQD held back until the next one is posted.
@@ -136,6 +144,7 @@ class RxeQueuePair final : public uverbs::KernelQueuePair {
     return {};
   }
 
+  int doorbell_error_ = 0;
   Ring sends_;
   Ring receives_;                             // Unmapped if the QP has an SRQ.
   ibv_qp_state asked_state_ = IBV_QPS_RESET;  // Changes under both locks. The kernel may be in ERR.
