@@ -11,7 +11,7 @@
 namespace verbena {
 
 // Cancellation unwinds from any instruction here, which works only in a frame with no cleanup.
-[[gnu::noinline, gnu::no_sanitize("thread", "address")]] bool wait_interruptibly(
+__attribute__((noinline, no_sanitize("thread", "address"))) bool wait_interruptibly(
     const FutexWord& word, std::uint32_t seen) {
   int type = 0;
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT: as glibc's read() does.
