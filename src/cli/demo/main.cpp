@@ -42,8 +42,9 @@ void fill(Bytes data, Word serial) {
 
 void verify(Bytes data, Word serial) {
   for (std::size_t offset = 0; offset < data.size(); offset += sizeof(Word)) {
-    const Word word = pattern(serial, offset);
-    if (std::memcmp(&data[offset], &word, sizeof(Word)) != 0) {
+    Word word = 0;
+    std::memcpy(&word, &data[offset], sizeof(Word));
+    if (word != pattern(serial, offset)) {
       throw std::runtime_error(text("transfer {} has wrong data at byte {}", serial, offset));
     }
   }
