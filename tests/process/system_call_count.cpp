@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 #include "support/owned.h"
@@ -25,7 +26,7 @@ int report_own_system_calls() {
 }
 
 // Returns when the reporting thread has ended.
-void count_reports(int listener, SystemCallCount& count) {
+void count_reports(int listener, std::atomic<std::uint64_t>& count) {
   pollfd wanted{.fd = listener, .events = POLLIN};
   while (poll(&wanted, 1, -1) < 0 || (wanted.revents & POLLHUP) == 0) {
     seccomp_notif call{};
@@ -38,20 +39,25 @@ void count_reports(int listener, SystemCallCount& count) {
 
 }  // namespace
 
-bool run_counting_system_calls(const std::function<void(const SystemCallCount&)>& work) {
+std::optional<std::uint64_t> count_system_calls(const std::function<void()>& warm_up,
+                                                const std::function<void()>& work) {
   constexpr int kNotYet = -2;
-  SystemCallCount count = 0;
   std::atomic<int> listener = kNotYet;
-  const std::jthread worker([&] {
-    // Any system call would now block, so the descriptor is handed over without one.
+  std::atomic<std::uint64_t> reported = 0;
+  std::optional<std::uint64_t> made_by_work;
+  std::jthread worker([&] {
+    warm_up();
     listener = report_own_system_calls();
-    if (listener >= 0) work(count);
+    if (listener < 0) return;
+    work();
+    made_by_work = reported;
   });
-  while (listener == kNotYet) std::this_thread::yield();
-  if (listener < 0) return false;
+  // Waking this thread would take a system call, and spinning would take the worker's CPU.
+  while (listener == kNotYet) poll(nullptr, 0, 1);
   const Descriptor reports(listener);
-  count_reports(reports.get(), count);
-  return true;
+  if (reports.get() >= 0) count_reports(reports.get(), reported);
+  worker.join();
+  return made_by_work;
 }
 
 }  // namespace verbena::test

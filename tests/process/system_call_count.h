@@ -1,16 +1,16 @@
 // Counting the system calls of one thread, however they are made.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 namespace verbena::test {
 
-using SystemCallCount = std::atomic<std::uint64_t>;
-
-// Runs `work` on a new thread. The kernel reports each of its system calls to the calling thread,
-// which counts it and lets it proceed. False, without running it, where the kernel cannot do that.
-bool run_counting_system_calls(const std::function<void(const SystemCallCount&)>& work);
+// Runs `warm_up` and then `work` on a new thread, and returns how many system calls `work` made.
+// The kernel reports each to the calling thread, which lets it proceed; that makes them slow.
+// Empty, and `work` has not run, where the kernel cannot do that.
+std::optional<std::uint64_t> count_system_calls(const std::function<void()>& warm_up,
+                                                const std::function<void()>& work);
 
 }  // namespace verbena::test

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <iostream>
 #include <thread>
 
 #include "process/system_call_count.h"
@@ -69,36 +70,59 @@ void answer_in_turn(const Channel& test) {
   }
 }
 
-// When a side has lost its CPU for a while, the other rings its doorbell. So the promise is a long
-// run of exchanges with no call, which a call on the path itself would make impossible.
-void expect_a_clean_run(const Endpoint& self, const Turn& turn, const SystemCallCount& calls) {
-  constexpr int kCleanRun = 1000;
-  const auto exchange = [&] {
+void exchange_in_turn(const Endpoint& self, const Turn& turn, int count) {
+  for (int i = 0; i < count; ++i) {
     self.post_receive({self.sge(8)});
     self.post({.local = {self.sge(8, 8)}});
     turn.give_to(Turn::kAnswerer);
     turn.await(Turn::kCaller);
-    return self.next_receive().status == IBV_WC_SUCCESS &&
-           self.next_send().status == IBV_WC_SUCCESS;
-  };
-  pin_to_cpu(0);
-  EXPECT_GT(calls, 0U) << "the count must see the calls that pinning made";
-
-  const auto deadline = std::chrono::steady_clock::now() + kDeadline;
-  for (int clean = 0; clean < kCleanRun;) {
-    const std::uint64_t before = calls;
-    ASSERT_TRUE(exchange());
-    clean = calls == before ? clean + 1 : 0;
-    ASSERT_TRUE(clean != 0 || std::chrono::steady_clock::now() < deadline);
+    ASSERT_EQ(self.next_receive().status, IBV_WC_SUCCESS);
+    ASSERT_EQ(self.next_send().status, IBV_WC_SUCCESS);
   }
 }
 
-TEST(PolledPath, MakesNoSystemCalls) {
-  if (kUnderThreadSanitizer) GTEST_SKIP() << "the sanitizer makes system calls of its own";
-  bool has_two_cpus = false;
-  std::jthread([&] { has_two_cpus = pin_to_cpu(1); }).join();
-  if (!has_two_cpus) GTEST_SKIP() << "each process needs a CPU";
+class SystemCalls : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (kUnderThreadSanitizer) GTEST_SKIP() << "the sanitizer makes system calls of its own";
+    bool has_two_cpus = false;
+    std::jthread([&] { has_two_cpus = pin_to_cpu(1); }).join();
+    if (!has_two_cpus) GTEST_SKIP() << "this needs two CPUs";
+    const std::optional<std::uint64_t> known = count_system_calls([] {}, [] { getppid(); });
+    if (!known) GTEST_SKIP() << "this kernel cannot report system calls";
+    ASSERT_EQ(known, 1U);
+  }
+};
 
+// After losing its CPU for a while, a poller is taken to have stopped, and a doorbell rings. So the
+// promise is a long run with no call, which a call on the path itself would make impossible.
+TEST_F(SystemCalls, AreAbsentFromALongRunOfPolledSendsAndReceives) {
+  // The library's thread inherits CPU 1. On the poller's CPU it would get to each message first.
+  std::unique_ptr<Endpoint> first;
+  std::jthread([&] {
+    pin_to_cpu(1);
+    first = std::make_unique<Endpoint>();
+  }).join();
+  for (const Api api : {Api::kPostSend, Api::kWorkRequest}) {
+    const Pair pair = connected_pair({.api = api});
+    const auto exchanges = [&] {
+      for (int i = 0; i < 1000; ++i) {
+        pair.responder.post_receive({pair.responder.sge(8)});
+        ASSERT_EQ(pair.requester.execute({.local = {pair.requester.sge(8)}}), IBV_WC_SUCCESS);
+        ASSERT_EQ(pair.responder.next_receive().status, IBV_WC_SUCCESS);
+      }
+    };
+    const auto warm_up = [&] {
+      pin_to_cpu(0);
+      exchanges();
+    };
+    EXPECT_TRUE(eventually([&] { return count_system_calls(warm_up, exchanges) == 0U; }));
+  }
+}
+
+// A run with none needs both CPUs at once for all of it, which a busy machine may never give.
+TEST_F(SystemCalls, AreAbsentFromMostExchangesBetweenProcessesEvenOnABusyMachine) {
+  constexpr int kExchanges = 200;
   const Descriptor file = anonymous_file();
   const Turn turn(file);
   turn.give_to(Turn::kAnswerer);
@@ -106,12 +130,20 @@ TEST(PolledPath, MakesNoSystemCalls) {
   peer.send_file(file);
   const Endpoint self = connect_over(peer);
   turn.await(Turn::kCaller);
-  const bool counted = run_counting_system_calls(
-      [&](const SystemCallCount& calls) { expect_a_clean_run(self, turn, calls); });
+  const auto exchanges = [&] { exchange_in_turn(self, turn, kExchanges); };
+  const auto warm_up = [&] {
+    pin_to_cpu(0);
+    exchanges();
+  };
+  std::uint64_t calls = 0;
+  EXPECT_TRUE(eventually([&] {
+    calls = count_system_calls(warm_up, exchanges).value();
+    return calls < kExchanges / 4;
+  }));
+  std::cout << calls << " system calls in " << kExchanges << " round trips\n";
   self.post({});
   turn.give_to(Turn::kAnswerer);
   EXPECT_TRUE(peer.exits_cleanly());
-  if (!counted) GTEST_SKIP() << "this kernel cannot report system calls";
 }
 
 }  // namespace
