@@ -16,8 +16,9 @@ add_executable(process_test
 )
 target_link_libraries(process_test PRIVATE verbena_test_support)
 
-foreach(link_layer ethernet infiniband)
-  add_test(NAME process.${link_layer} COMMAND process_test)
-  set_tests_properties(process.${link_layer} PROPERTIES
-    ENVIRONMENT VERBENA_LINK_LAYER=${link_layer})
-endforeach()
+add_test(NAME process.ethernet COMMAND process_test)
+set_tests_properties(process.ethernet PROPERTIES ENVIRONMENT VERBENA_LINK_LAYER=ethernet)
+
+# The slow cases do not depend on how peers are addressed.
+add_test(NAME process.infiniband COMMAND process_test --gtest_filter=-Scale.*:SystemCalls.*)
+set_tests_properties(process.infiniband PROPERTIES ENVIRONMENT VERBENA_LINK_LAYER=infiniband)

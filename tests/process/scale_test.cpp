@@ -14,7 +14,7 @@ namespace verbena::test {
 namespace {
 
 TEST(Scale, OneFabricHolds256Processes) {
-  constexpr int kPeers = 255;
+  constexpr int kPeers = kUnderSanitizer ? 31 : 255;  // Each takes long to start under one.
   rlimit descriptors{};
   ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &descriptors), 0);
   descriptors.rlim_cur = descriptors.rlim_max;
@@ -24,9 +24,8 @@ TEST(Scale, OneFabricHolds256Processes) {
   std::deque<Process> peers;
   std::vector<Endpoint> spokes;
   spokes.reserve(kPeers);
-  for (int i = 0; i < kPeers; ++i) {
-    spokes.push_back(connect_over(peers.emplace_back(passive_target), {.device = device}));
-  }
+  for (int i = 0; i < kPeers; ++i) peers.emplace_back(passive_target);
+  for (const Process& peer : peers) spokes.push_back(connect_over(peer, {.device = device}));
   for (const Endpoint& spoke : spokes) {
     spoke.post(
         {IBV_WR_RDMA_WRITE, {spoke.stage(word(spoke.qp()->qp_num), 8)}, spoke.peer_memory()});

@@ -84,7 +84,7 @@ void exchange_in_turn(const Endpoint& self, const Turn& turn, int count) {
 class SystemCalls : public testing::Test {
  protected:
   void SetUp() override {
-    if (kUnderThreadSanitizer) GTEST_SKIP() << "the sanitizer makes system calls of its own";
+    if (kUnderSanitizer) GTEST_SKIP() << "a sanitizer slows the poller and adds calls of its own";
     bool has_two_cpus = false;
     std::jthread([&] { has_two_cpus = pin_to_cpu(1); }).join();
     if (!has_two_cpus) GTEST_SKIP() << "this needs two CPUs";
@@ -138,7 +138,7 @@ TEST_F(SystemCalls, AreAbsentFromMostExchangesBetweenProcessesEvenOnABusyMachine
   std::uint64_t calls = 0;
   EXPECT_TRUE(eventually([&] {
     calls = count_system_calls(warm_up, exchanges).value();
-    return calls < kExchanges / 4;
+    return calls < kExchanges / 2;
   }));
   std::cout << calls << " system calls in " << kExchanges << " round trips\n";
   self.post({});

@@ -23,6 +23,8 @@ namespace {
 constexpr std::string_view kStartedFlag = "--started-process";
 constexpr int kChannelFd = 3;
 
+bool in_started_process = false;
+
 // The image is loaded at another address each time, but its functions keep their distances.
 std::uintptr_t image_anchor() { return reinterpret_cast<std::uintptr_t>(&passive_target); }
 
@@ -69,7 +71,8 @@ void Channel::send_bytes(const void* data, std::size_t size) const {
 }
 
 void Channel::receive_bytes(void* data, std::size_t size) const {
-  await_readable(socket_.get());
+  // A started process waits as long as its test needs, and ends with it.
+  if (!in_started_process) await_readable(socket_.get());
   if (recv(socket_.get(), data, size, MSG_TRUNC) != static_cast<ssize_t>(size)) {
     abandon_test("the other process has ended or is out of step");
   }
@@ -132,6 +135,7 @@ bool is_started_process(std::span<char*> arguments) {
 }
 
 int run_started_process(std::span<char*> arguments) try {
+  in_started_process = true;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   fcntl(kChannelFd, F_SETFD, FD_CLOEXEC);
   // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
