@@ -105,7 +105,8 @@ void read_from_each_other(const Channel& channel) {
   constexpr std::size_t kMarkEvery = 1 << 20;
   constexpr int kRoundTrips = 8;
   const auto device = std::make_shared<Device>();
-  const Owned<ibv_cq> cq = device->create_cq(kRoundTrips + 1);
+  const Owned<ibv_comp_channel> events = own(ibv_create_comp_channel(device->context()));
+  const Owned<ibv_cq> cq = device->create_cq(kRoundTrips + 1, events.get());
   const Buffer source(device->pd(), kSize);
   const Buffer destination(device->pd(), kSize);
   for (std::size_t end = kMarkEvery; end <= kSize; end += kMarkEvery)
@@ -119,7 +120,8 @@ void read_from_each_other(const Channel& channel) {
   for (int i = 0; i < kRoundTrips; ++i) small.post(fetch_add(small, small.peer_memory(8), 1));
   for (int i = 0; i < kRoundTrips; ++i)
     EXPECT_TRUE(succeeded(next_completion(cq.get()), IBV_WC_FETCH_ADD));
-  EXPECT_TRUE(succeeded(next_completion(cq.get()), IBV_WC_RDMA_READ, 1));
+  // A poller gives way to every other process, and so would crawl on a busy machine.
+  EXPECT_TRUE(succeeded(sleep_for_completion(cq.get()), IBV_WC_RDMA_READ, 1));
   for (std::size_t end = kMarkEvery; end <= kSize; end += kMarkEvery) {
     ASSERT_EQ(destination.read(16, end - 16), zeros(8) + word(end));
   }
