@@ -125,6 +125,14 @@ void Fabric::nudge_peers() {
   for_each_link([](Link& link) { link.nudge(); });
 }
 
+bool Fabric::polls_beside_peer(std::uint32_t cpu) {
+  std::atomic<std::uint32_t>& own = doorbell_.mailbox().idle_cpu;
+  if (own.load(std::memory_order_relaxed) != cpu + 1) own.store(cpu + 1, std::memory_order_relaxed);
+  bool beside = false;
+  for_each_link([&](Link& link) { beside = beside || link.peer_idled_on(cpu); });
+  return beside;
+}
+
 void Fabric::wait_for_copies() {
   for_each_link([](Link& link) {
     link.receive_lock().wait_for_holder();

@@ -50,6 +50,8 @@ class Fabric {
   template <class Sink>
   Findings poll(Sink& sink, Reader reader);
   void nudge_peers();
+  // Tells peers that this process polls on `cpu`, and returns whether one of them does too.
+  bool polls_beside_peer(std::uint32_t cpu);
   // Returns once every copy to or from a link that had begun has ended.
   void wait_for_copies();
 

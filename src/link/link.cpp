@@ -124,6 +124,13 @@ void Link::nudge() {
   if (std::exchange(nudged_at_, cursor + 1) != cursor + 1) doorbell_->wake_thread();
 }
 
+bool Link::peer_idled_on(std::uint32_t cpu) {
+  if (slot_ == own_slot_ || !send_lock_.try_lock()) return false;
+  const Adopted unlock(send_lock_);
+  return peer_ != nullptr &&
+         doorbell_->mailbox().idle_cpu.load(std::memory_order_relaxed) == cpu + 1;
+}
+
 bool Link::try_unwatch() {
   empty_drains_ = 0;
   if (peer_ == nullptr || is_broken_) return true;

@@ -78,6 +78,7 @@ class Link {
   [[nodiscard]] bool try_unwatch();
   // Wakes the peer's thread if records lie unread while it believes that its program polls.
   void nudge();
+  [[nodiscard]] bool peer_idled_on(std::uint32_t cpu);
 
   void open(Mapping own_segment);
   void attach(Mapping peer_segment, Mapping mailbox, Descriptor doorbell);

@@ -108,6 +108,8 @@ struct Mailbox {
   // owner stores it: a peer that stopped between clearing it and ringing would silence the rest.
   alignas(kApart) std::atomic<std::uint32_t> sleep;
   alignas(kApart) FutexWord caller_bell;
+  // One more than the CPU on which the owner last polled in vain for long.
+  alignas(kApart) std::atomic<std::uint32_t> idle_cpu;
   // The slots whose unwatched links have news, and which of these words may be non-zero.
   alignas(kApart) std::atomic<std::uint32_t> announced_words;
   std::array<std::atomic<std::uint64_t>, kSlotCount / 64> announced;

@@ -30,7 +30,7 @@ enum Source : std::uint32_t { kDoorbell, kTimers, kSockets, kSourceCount };
 // A thread's run of polls that found nothing.
 struct Idleness {
   unsigned polls = 0;
-  unsigned shared_core = 0;  // Yields to come before we believe that the core is ours alone.
+  unsigned eager_yields = 0;  // Made without waiting first, since a peer shares the core.
   Nanoseconds since = 0;
 };
 constinit thread_local Idleness idleness;
@@ -196,24 +196,26 @@ void Progress::give_way() {
   constexpr unsigned kPollsPerReading = 64;
   constexpr Nanoseconds kPatience = 20 * kMicrosecond;
   constexpr Nanoseconds kTaskSwitch = 2 * kMicrosecond;
-  constexpr unsigned kYieldsToForget = 8;
+  constexpr unsigned kEagerYields = 16;
   Idleness& idle = idleness;
   const unsigned polls = ++idle.polls;
-  if (idle.shared_core == 0 && polls % kPollsPerReading != 0) return;
-  const Nanoseconds now = read_clock();
-  if (polls == (idle.shared_core == 0 ? kPollsPerReading : 1)) idle.since = now;
-  if (now - idle.since >= kPatience) {
-    idle.since = now;
-    network_.fabric().nudge_peers();
-  } else if (idle.shared_core == 0) {
+  if (idle.eager_yields > 1) {
+    --idle.eager_yields;
+    sched_yield();
     return;
   }
-  sched_yield();
-  if (read_clock() - now >= kTaskSwitch) {
-    idle.shared_core = kYieldsToForget;
-  } else if (idle.shared_core != 0) {
-    --idle.shared_core;
+  if (idle.eager_yields == 0) {
+    if (polls % kPollsPerReading != 0) return;
+    if (polls == kPollsPerReading) idle.since = read_clock();
+    if (read_clock() - idle.since < kPatience) return;
   }
+  link::Fabric& fabric = network_.fabric();
+  if (polls >= kEagerYields) fabric.nudge_peers();
+  // A slow yield alone proves little: the core may have gone to a stranger, or calls may be traced.
+  const bool beside_peer = fabric.polls_beside_peer(static_cast<std::uint32_t>(sched_getcpu()));
+  idle.since = read_clock();
+  sched_yield();
+  idle.eager_yields = beside_peer && read_clock() - idle.since >= kTaskSwitch ? kEagerYields : 0;
 }
 
 // What came before the flag rang no bell, so one look is ours; anything left after it, the
