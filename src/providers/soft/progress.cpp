@@ -181,13 +181,18 @@ void Progress::set_sleeper(Sleeper sleeper, bool as_listener) {
   store_load_fence();
 }
 
-void Progress::poll(const SoftCompletionQueue& queue, std::uint32_t wanted) {
+void Progress::note_poll(bool fruitful) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   if (const unsigned polls = polls_since_arming_.load(kRelaxed); polls < kPollsToTrust) {
     polls_since_arming_.store(polls + 1, kRelaxed);
   }
-  if (!network_.poll_for(queue, wanted)) return give_way();
-  if (!poller_worked_.load(kRelaxed)) poller_worked_.store(true, kRelaxed);
+  if (fruitful && !poller_worked_.load(kRelaxed)) poller_worked_.store(true, kRelaxed);
+}
+
+void Progress::poll(const SoftCompletionQueue& queue, std::uint32_t wanted) {
+  const bool worked = network_.poll_for(queue, wanted);
+  note_poll(worked);
+  if (!worked) return give_way();
   idleness.polls = 0;
 }
 

@@ -29,6 +29,9 @@ class Progress {
 
   // From a poll of `queue`, which has use for `wanted` completions.
   void poll(const SoftCompletionQueue& queue, std::uint32_t wanted);
+  // A poll that finds completions waiting is fruitful too. Otherwise a thread that got to each
+  // message first would never learn that the program polls, and each would ring for it.
+  void note_poll(bool fruitful);
   // The program has armed a CQ, so it is about to stop polling.
   void expect_sleep();
   // Takes in what has arrived, for a verb whose effect depends on it.

@@ -110,8 +110,12 @@ Result<int> SoftCompletionQueue::poll(std::span<ibv_wc> out, Nanoseconds* last_t
   constexpr std::uint32_t kPollsPerTurn = 16;
   const std::uint32_t polls = size() == 0 ? 0 : polls_.load(std::memory_order_relaxed) + 1;
   if (polls != 0) polls_.store(polls, std::memory_order_relaxed);
-  if (Network* network = node_.network(); polls % kPollsPerTurn == 0 && network != nullptr) {
-    network->progress().poll(*this, static_cast<std::uint32_t>(out.size()));
+  if (Network* network = node_.network()) {
+    if (polls % kPollsPerTurn == 0) {
+      network->progress().poll(*this, static_cast<std::uint32_t>(out.size()));
+    } else {
+      network->progress().note_poll(true);
+    }
   }
   if (size() == 0) {
     if (!overrun_.load(std::memory_order_relaxed)) [[likely]]
