@@ -4,8 +4,10 @@
 #include <functional>
 
 #include "abi/boundary.h"
+#include "abi/slots.h"
 #include "cm/cancellation.h"
 #include "cm/id.h"
+#include "cm/slot_fillers.h"
 #include "core/opcodes.h"
 #include "providers/devices.h"
 #include "wire/cm.h"
@@ -353,6 +355,8 @@ int refuse_rsocket(const char* verb) {
   });
 }
 
+constexpr SlotFillers kSlotFillers = {with_slots, with_slots, with_slots};
+
 #define VERBENA_FUNCTION_ENTRY(result, name, parameters, arguments, failed) name,
 #define VERBENA_PROCEDURE_ENTRY(name, parameters, arguments) name,
 constexpr VerbenaCmCalls kTable = {VERBENA_CM_FUNCTIONS(VERBENA_FUNCTION_ENTRY)
@@ -362,7 +366,10 @@ constexpr VerbenaCmCalls kTable = {VERBENA_CM_FUNCTIONS(VERBENA_FUNCTION_ENTRY)
 }  // namespace verbena::cm::calls
 
 const VerbenaCmCalls* verbena_cm_calls(const char* build_id) {
-  if (std::strcmp(build_id, VERBENA_CM_BUILD_ID) == 0) return &verbena::cm::calls::kTable;
+  if (std::strcmp(build_id, VERBENA_CM_BUILD_ID) == 0) {
+    verbena::cm::slot_fillers = &verbena::cm::calls::kSlotFillers;
+    return &verbena::cm::calls::kTable;
+  }
   const verbena::Unobserved unobserved;
   verbena::report("librdmacm.so.1", ELIBBAD,
                   "it and libibverbs.so.1 are of different builds of Verbena; see LD_LIBRARY_PATH");

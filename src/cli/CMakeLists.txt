@@ -27,7 +27,8 @@ add_executable(verbena
   survey.cpp
   top.cpp
 )
-target_link_libraries(verbena PRIVATE verbena_capture verbena_stats verbena_preloads CLI11::CLI11)
+target_link_libraries(verbena PRIVATE
+  verbena_capture verbena_fault verbena_settings verbena_stats verbena_preloads CLI11::CLI11)
 add_dependencies(verbena verbena-demo)
 # Loading libstdc++ would add a millisecond to every `verbena run`.
 if(NOT VERBENA_SANITIZE)

@@ -6,8 +6,8 @@
 #include "cli/option_flags.h"
 #include "cli/subcommand.h"
 #include "cli/supervise.h"
-#include "core/options.h"
 #include "core/parsing.h"
+#include "settings/options.h"
 
 namespace verbena::cli {
 namespace {

@@ -1,7 +1,8 @@
 #include "cli/option_flags.h"
 
 #include "cli/launch.h"
-#include "core/options.h"
+#include "settings/environment.h"
+#include "settings/options.h"
 
 namespace verbena::cli {
 

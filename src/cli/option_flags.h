@@ -1,4 +1,4 @@
-// The options of core/options.h, as flags of the subcommands that start a program.
+// The options of settings/options.h, as flags of the subcommands that start a program.
 #pragma once
 
 #include "cli/subcommand.h"

@@ -44,7 +44,7 @@ struct Subcommand {
   std::string operands;  // For the usage line. If it is empty, any operand is refused.
   // The operands are another program's command line, so flags end where they start.
   bool takes_command = false;
-  // Besides its own flags, it has those of core/options.h. See option_flags.h.
+  // Besides its own flags, it has those of settings/options.h. See option_flags.h.
   bool takes_options = false;
   std::vector<Flag> flags;
   // Returns the exit status. A failure is printed, and gives kOurFailure.

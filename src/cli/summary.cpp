@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "cli/subcommand.h"
-#include "net/counters.h"
+#include "stats/net_counters.h"
 
 namespace verbena::cli {
 namespace {
@@ -56,8 +56,8 @@ std::vector<CounterRow> process_rows(const stats::Totals& totals) {
       {"strict", {{"errors", totals.of(kStrictError)}, {"warnings", totals.of(kStrictWarning)}}});
   rows.push_back({"faults", {{"injected", totals.of(kFault)}}});
   CounterRow& network = rows.emplace_back(CounterRow{.name = "net"});
-  for (std::size_t counter = 0; counter < net::kCounterNames.size(); ++counter) {
-    network.counters.emplace_back(net::kCounterNames[counter], totals.net.at(counter));
+  for (std::size_t counter = 0; counter < stats::kNetCounterNames.size(); ++counter) {
+    network.counters.emplace_back(stats::kNetCounterNames[counter], totals.net.at(counter));
   }
   return rows;
 }

@@ -1,8 +1,8 @@
 // The verbs objects that an id makes for the program.
 #include <cstring>
 
-#include "abi/slots.h"
 #include "cm/id.h"
+#include "cm/slot_fillers.h"
 #include "core/arguments.h"
 
 namespace verbena::cm {
@@ -29,8 +29,10 @@ Result<void> Id::create_completion_queues(std::uint32_t sends, std::uint32_t rec
     if (!made) return pass_on(made);
     its_channel = *made;
     // The inline helpers of rdma_verbs.h expect the id as the context.
-    return with_slots(create_completion_queue(owner, {size, static_cast<rdma_cm_id*>(this), *made}))
-        .map([&](ibv_cq_ex* extended) { queue = ibv_cq_ex_to_cq(extended); });
+    return create_completion_queue(owner, {size, static_cast<rdma_cm_id*>(this), *made})
+        .map([&](CompletionQueue* created) {
+          queue = ibv_cq_ex_to_cq(slot_fillers.load()->completion_queue(*created));
+        });
   };
   VERBENA_TRY(create(receives, recv_cq_channel, recv_cq));
   return create(sends, send_cq_channel, send_cq);
@@ -84,9 +86,9 @@ Result<void> Id::create_qp(ibv_qp_init_attr_ex& attr) {
     if (settled.send_cq == nullptr) settled.send_cq = send_cq;
     if (settled.recv_cq == nullptr) settled.recv_cq = recv_cq;
     if (settled.srq == nullptr) settled.srq = srq;
-    Result<ibv_qp*> created = with_slots(create_queue_pair(device_->context, settled));
+    Result<QueuePair*> created = create_queue_pair(device_->context, settled);
     if (!created) return pass_on(created);
-    made = *created;
+    made = slot_fillers.load()->queue_pair(**created);
     VERBENA_TRY(move_qp(made, IBV_QPS_INIT));
     if (!is_datagram()) return {};
     return move_qp(made, IBV_QPS_RTR).and_then([&] { return move_qp(made, IBV_QPS_RTS); });

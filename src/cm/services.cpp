@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 
-#include "abi/slots.h"
+#include "cm/slot_fillers.h"
 #include "cm/soft/manager.h"
 #include "providers/devices.h"
 #include "providers/soft/soft_device.h"
@@ -61,7 +61,7 @@ Result<OpenDevice*> Services::open(Device& device) {
   if (OpenDevice* found = find_open_device(is_its)) return found;
   Result<Context*> context = Context::open(device);
   if (!context) return pass_on(context);
-  with_slots(**context);
+  slot_fillers.load()->context(**context);
   newest_open_device = new OpenDevice{**context, newest_open_device.load()};
   return newest_open_device.load();
 }

@@ -1,20 +1,10 @@
-# Errors, text and options: what the command shares with the library.
+# Errors and text: what programs that only call the verbs, like the demo, share with the library.
 add_library(verbena_base STATIC
-  builtin_profiles.cpp
-  config.cpp
-  config_file.cpp
-  devinfo.cpp
-  devinfo_line.cpp
   json.cpp
-  option.cpp
-  options.cpp
   parsing.cpp
-  profile.cpp
   result.cpp
   spelling.cpp
   text.cpp
-  text_file.cpp
-  toml_document.cpp
 )
 target_include_directories(verbena_base PUBLIC
   ${PROJECT_SOURCE_DIR}/src
@@ -30,19 +20,13 @@ set_source_files_properties(text.cpp PROPERTIES
   COMPILE_DEFINITIONS FMT_HEADER_ONLY
   SKIP_UNITY_BUILD_INCLUSION ON)
 
-# toml++ as headers, so that no program's own copy can clash. It is large, and runs once.
-find_path(VERBENA_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
-target_include_directories(verbena_base SYSTEM PRIVATE ${VERBENA_TOML_INCLUDE_DIR})
-set_source_files_properties(toml_document.cpp PROPERTIES
-  COMPILE_OPTIONS "-O0;-fno-lto"
-  SKIP_UNITY_BUILD_INCLUSION ON)
-
 # What all devices share.
 add_library(verbena_core STATIC
   address_handle.cpp
   address_space.cpp
   auditor.cpp
   completion_queue.cpp
+  config.cpp
   context.cpp
   descriptions.cpp
   descriptor.cpp
@@ -57,6 +41,7 @@ add_library(verbena_core STATIC
   object.cpp
   port.cpp
   posting.cpp
+  profile.cpp
   profile_attributes.cpp
   profile_checks.cpp
   qp_creation.cpp

@@ -38,11 +38,9 @@ struct Config {
   std::shared_ptr<const Profile> profile;  // Null: the device has its own limits.
 };
 
-// Reads the VERBENA_* variables. A bad value or an unknown name is refused with EINVAL.
-Result<Config> config_from_environment();
-
-// Fixes process_config() for good, from the environment, at the first call that succeeds.
-Result<void> load_process_config();
+// The first call fixes process_config() for good, and later ones do nothing.
+void set_process_config(Config config);
+bool has_process_config();
 
 // The settings that all_devices() has loaded, as it has wherever a device exists. Until then, the
 // defaults. The reference is good for the life of the process.

@@ -1,14 +1,6 @@
 #include "core/profile.h"
 
-#include <unistd.h>
-
-#include <bit>
 #include <limits>
-
-#include "core/builtin_profiles.h"
-#include "core/devinfo.h"
-#include "core/parsing.h"
-#include "core/text_file.h"
 
 namespace verbena {
 namespace {
@@ -59,72 +51,8 @@ constexpr auto kFigureRules = [] {
 static_assert(kFigureRules.size() == static_cast<std::size_t>(Figure::kCount) &&
               std::ranges::is_sorted(kFigureRules, {}, &FigureRule::figure));
 
-bool file_exists(std::string_view path) { return access(std::string(path).c_str(), F_OK) == 0; }
-
-// A path may itself hold colons, so the longest one that exists is meant.
-std::string_view path_within(std::string_view value) {
-  std::string_view path = value;
-  for (int suffixes = 0; suffixes < 2 && !file_exists(path); ++suffixes) {
-    path = path.substr(0, path.rfind(':'));
-  }
-  return file_exists(path) ? path : value;
-}
-
 }  // namespace
 
 std::span<const FigureRule> figure_rules() { return kFigureRules; }
-
-Result<std::uint64_t> parse_figure(const FigureRule& rule, std::string_view value) {
-  if (rule.is_feature()) {
-    bool present = false;
-    VERBENA_TRY(parse_switch(value, present));
-    return present ? 1 : 0;
-  }
-  Result<std::uint64_t> number = read_number(value, rule.least, rule.most);
-  if (number && rule.figure == Figure::kActiveMtu && !std::has_single_bit(*number)) {
-    return fail(EINVAL, "{} is not an RDMA MTU; the largest within it is {}", *number,
-                std::bit_floor(*number));
-  }
-  return number;
-}
-
-Result<GidSlot> parse_gid_slot(std::string_view value) {
-  using enum GidSlot::Address;
-  GidSlot slot;
-  VERBENA_TRY(parse_word(value,
-                         {{"link-local v1", {kLinkLocal, true}},
-                          {"link-local v2", {kLinkLocal}},
-                          {"ipv4 v1", {kIpv4, true}},
-                          {"ipv4 v2", {kIpv4}},
-                          {"ipv6 v1", {kIpv6, true}},
-                          {"ipv6 v2", {kIpv6}},
-                          {"empty", {}}},
-                         slot));
-  return slot;
-}
-
-bool is_profile_path(std::string_view value) { return !builtin_profile(value); }
-
-Result<Profile> load_profile(std::string_view value) {
-  if (!is_profile_path(value)) return builtin_profile(value);
-  const std::string path(path_within(value));
-  const std::string_view last_part = value.substr(value.rfind('/') + 1);
-  if (!file_exists(path) && last_part.find('.') == std::string_view::npos) {
-    if (Result<Profile> misspelt = builtin_profile(last_part); !misspelt) {
-      return fail(EINVAL, "there is no such file, and {}", misspelt.error().reason);
-    }
-  }
-  Result<std::string> saved = read_text_file(path);
-  if (!saved) return pass_on(saved);
-  const std::string_view choice = value.substr(std::min(path.size() + 1, value.size()));
-  Result<Profile> profile = profile_from_devinfo(*saved, path, choice);
-  if (!profile) return profile;
-  profile->name = quote(last_part);
-  if (!profile->caveat.empty()) {
-    profile->caveat = text("profile {} {}; what it lacks is as without a profile", profile->name,
-                           profile->caveat);
-  }
-  return profile;
-}
 
 }  // namespace verbena

@@ -107,13 +107,4 @@ struct Profile {
   }
 };
 
-Result<std::uint64_t> parse_figure(const FigureRule& rule, std::string_view value);
-// "ipv4 v2" and the like, or "empty".
-Result<GidSlot> parse_gid_slot(std::string_view value);
-
-// Whether load_profile() would take `value` for a path.
-bool is_profile_path(std::string_view value);
-// A built-in profile by its name, or a saved `ibv_devinfo -v` as PATH[:DEVICE[:PORT]].
-Result<Profile> load_profile(std::string_view value);
-
 }  // namespace verbena

@@ -7,4 +7,4 @@ add_library(verbena_net STATIC
   steering.cpp
   transmitter.cpp
 )
-target_link_libraries(verbena_net PUBLIC verbena_capture verbena_link)
+target_link_libraries(verbena_net PUBLIC verbena_capture verbena_link verbena_stats)

@@ -23,7 +23,7 @@ void explain_loss(const Datagram& lost, int code) {
 }  // namespace
 
 // NOLINTNEXTLINE(*-member-init): `bytes_` is filled before it is read.
-Outbox::Outbox(const Descriptor& socket, Counters& counters)
+Outbox::Outbox(const Descriptor& socket, stats::NetCounters& counters)
     : transmitter_(socket), counters_(counters) {
   const SocketAddress own = bound_address(socket);
   envelope_ = {.source = own.address(), .source_port = own.port()};
@@ -82,7 +82,7 @@ void Outbox::flush() {
       recover(rest.front(), errno);
     std::size_t packets = 0;
     for (const Datagram& datagram : rest.first(sent)) packets += datagram.packets;
-    counters_.add(Counter::kSent, packets);
+    counters_.add(stats::NetCounter::kSent, packets);
     rest = rest.subspan(std::max<std::size_t>(sent, 1));
   }
   count_ = used_ = 0;
@@ -113,10 +113,10 @@ void Outbox::recover(const Datagram& refused, int code) {
       if (transmitter_.send({&single, 1}) == 0) break;
     }
     code = errno;
-    counters_.add(Counter::kSent, sent);
+    counters_.add(stats::NetCounter::kSent, sent);
   }
   if (sent == refused.packets) return transmitter_.give_up_segmenting();
-  counters_.add(Counter::kUnsent, refused.packets - sent);
+  counters_.add(stats::NetCounter::kUnsent, refused.packets - sent);
   explain_loss(refused, code);
 }
 

@@ -6,8 +6,8 @@
 
 #include "core/descriptor.h"
 #include "core/spin_lock.h"
-#include "net/counters.h"
 #include "net/transmitter.h"
+#include "stats/net_counters.h"
 #include "wire/icrc.h"
 #include "wire/roce.h"
 
@@ -20,7 +20,7 @@ namespace verbena::net {
 class Outbox {
  public:
   // `socket` is bound, and outlives this.
-  Outbox(const Descriptor& socket, Counters& counters);
+  Outbox(const Descriptor& socket, stats::NetCounters& counters);
   // Before the first packet.
   void capture_to(capture::Capture& capture) { capture_ = &capture; }
 
@@ -49,7 +49,7 @@ class Outbox {
   [[gnu::cold]] void recover(const Datagram& refused, int code);
 
   Transmitter transmitter_;
-  Counters& counters_;
+  stats::NetCounters& counters_;
   capture::Capture* capture_ = nullptr;
   SpinLock lock_;
   wire::Envelope envelope_;

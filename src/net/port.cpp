@@ -5,7 +5,7 @@
 namespace verbena::net {
 
 Result<std::unique_ptr<Port>> Port::open(const link::Directory& directory, std::uint32_t slot,
-                                         const wire::Gid& address, Counters& counters) {
+                                         const wire::Gid& address, stats::NetCounters& counters) {
   Result<SharedSocket> shared = share_roce_port(directory, slot, address);
   if (!shared) return pass_on(shared);
   Result<Descriptor> reporting = open_reporting_socket(address);
@@ -15,7 +15,7 @@ Result<std::unique_ptr<Port>> Port::open(const link::Directory& directory, std::
 }
 
 Port::Port(const link::Directory& directory, std::uint32_t slot, const wire::Gid& address,
-           SharedSocket shared, Descriptor reporting_socket, Counters& counters)
+           SharedSocket shared, Descriptor reporting_socket, stats::NetCounters& counters)
     : address_(address),
       shared_(std::move(shared)),
       reporting_socket_(std::move(reporting_socket)),

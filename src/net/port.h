@@ -17,7 +17,7 @@ namespace verbena::net {
 class Port {
  public:
   static Result<std::unique_ptr<Port>> open(const link::Directory& directory, std::uint32_t slot,
-                                            const wire::Gid& address, Counters& counters);
+                                            const wire::Gid& address, stats::NetCounters& counters);
 
   [[nodiscard]] const wire::Gid& address() const { return address_; }
   Outbox& outbox() { return outbox_; }
@@ -57,7 +57,7 @@ class Port {
   static constexpr unsigned kVigil = 256;
 
   Port(const link::Directory& directory, std::uint32_t slot, const wire::Gid& address,
-       SharedSocket shared, Descriptor reporting_socket, Counters& counters);
+       SharedSocket shared, Descriptor reporting_socket, stats::NetCounters& counters);
   bool set_waking(bool waking);
 
   wire::Gid address_;

@@ -11,6 +11,7 @@
 #include "providers/soft/device_faults.h"
 #include "providers/soft/node.h"
 #include "providers/soft/soft_device.h"
+#include "settings/environment.h"
 #include "strict/strict.h"
 
 namespace verbena {
@@ -31,12 +32,11 @@ Result<std::unique_ptr<DeviceList>> find_devices() {
   }
   auto devices = std::make_unique<DeviceList>();
   if (config.soft_devices) VERBENA_TRY(soft::add_devices(config, *devices));
-  const std::size_t soft_count = devices->size();
   if (config.kernel_devices) add_kernel_devices(*devices);
 
   std::vector<fault::DeviceFacts> facts;
   for (const std::unique_ptr<Device>& device : *devices) {
-    facts.push_back(facts.size() < soft_count
+    facts.push_back(is_software_device(*device)
                         ? soft::facts_for_faults(static_cast<soft::SoftDevice&>(*device))
                         : fault::DeviceFacts{device->name});
   }
@@ -55,6 +55,10 @@ Result<std::span<const std::unique_ptr<Device>>> all_devices() {
   if (!found) return pass_on(found);
   if (published_devices.compare_exchange_strong(devices, found->get())) devices = found->release();
   return *devices;
+}
+
+bool is_software_device(const Device& device) {
+  return dynamic_cast<const soft::SoftDevice*>(&device) != nullptr;
 }
 
 Result<void> start_fault_clock() { return soft::Node::join_fabric_if_open(); }

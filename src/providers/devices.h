@@ -12,6 +12,8 @@ namespace verbena {
 // The first call that succeeds reads the configuration and fixes the list for good.
 Result<std::span<const std::unique_ptr<Device>>> all_devices();
 
+bool is_software_device(const Device& device);
+
 // Sees that a process with an open software device has the thread that times fault rules.
 Result<void> start_fault_clock();
 

@@ -110,7 +110,7 @@ Board::Board(bool is_first) {
   }
   grow();
   Header& start = header();
-  new (&start.net) net::Counters;
+  new (&start.net) NetCounters;
   start.version = kLayoutVersion;
   start.pid = getpid();
   start.is_first = is_first ? 1 : 0;
@@ -221,9 +221,9 @@ Share::~Share() {
 
 Header& Share::header() const { return board_->header(); }
 
-net::Counters& Share::net_counters() const {
-  static_assert(sizeof(net::Counters) == sizeof(NetCounts));
-  return *std::launder(reinterpret_cast<net::Counters*>(&header().net));
+NetCounters& Share::net_counters() const {
+  static_assert(sizeof(NetCounters) == sizeof(NetCounts));
+  return *std::launder(reinterpret_cast<NetCounters*>(&header().net));
 }
 
 bool Share::is_inherited() const { return board_->is_inherited(); }

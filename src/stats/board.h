@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "net/counters.h"
 #include "stats/layout.h"
+#include "stats/net_counters.h"
 
 namespace verbena::stats {
 
@@ -24,7 +24,7 @@ class Share {
   Share& operator=(const Share&) = delete;
 
   [[nodiscard]] Header& header() const;
-  [[nodiscard]] net::Counters& net_counters() const;
+  [[nodiscard]] NetCounters& net_counters() const;
   // In a forked child, where nobody sees what is written to it.
   [[nodiscard]] bool is_inherited() const;
 

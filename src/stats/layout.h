@@ -164,7 +164,7 @@ struct SrqRecord {
 enum class Event : std::uint8_t { kStrictError, kStrictWarning, kFault };
 inline constexpr std::size_t kEventCount = 3;
 
-// A net::Counters, in a form that can be copied.
+// A NetCounters, in a form that can be copied.
 using NetCounts = std::array<std::uint64_t, 16>;
 
 // A reason, as printed on stderr.

@@ -17,7 +17,7 @@ add_library(verbena_strict STATIC
   symbols.cpp
   wake_ups.cpp
 )
-target_link_libraries(verbena_strict PUBLIC verbena_core PRIVATE verbena_stats ${CMAKE_DL_LIBS})
+target_link_libraries(verbena_strict PUBLIC verbena_core PRIVATE verbena_fault verbena_stats ${CMAKE_DL_LIBS})
 # The files are small and share their headers, so they compile together unless that is turned off.
 if(CMAKE_UNITY_BUILD OR NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(verbena_strict PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -10,7 +10,7 @@
 
 #include "core/context.h"
 #include "providers/devices.h"
-#include "providers/soft/soft_device.h"
+#include "settings/environment.h"
 #include "sysfs/interface.h"
 
 namespace verbena::sysfs {
@@ -186,7 +186,7 @@ Entries top_directories() {
   Entries nodes;
   Entries parents;
   for (const std::unique_ptr<Device>& device : *devices) {
-    if (dynamic_cast<const soft::SoftDevice*>(device.get()) == nullptr) continue;
+    if (!is_software_device(*device)) continue;
     const std::string name = device->name;
     links.push_back(link_to(name, text("../../devices/virtual/verbena/{0}/infiniband/{0}", name)));
     nodes.push_back({.name = device->dev_name, .mode = S_IFCHR | 0666});

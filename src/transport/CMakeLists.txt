@@ -5,4 +5,4 @@ add_library(verbena_transport STATIC
   responder.cpp
   send_queue.cpp
 )
-target_link_libraries(verbena_transport PUBLIC verbena_core)
+target_link_libraries(verbena_transport PUBLIC verbena_core verbena_stats)

@@ -10,7 +10,7 @@ add_executable(fault_test
   selector_test.cpp
   ../cm/ids.cpp
 )
-target_link_libraries(fault_test PRIVATE verbena_test_support verbena_base rdmacm)
+target_link_libraries(fault_test PRIVATE verbena_test_support verbena_fault rdmacm)
 add_test(NAME faults.verbs COMMAND fault_test --gtest_brief=1)
 set_tests_properties(faults.verbs PROPERTIES ENVIRONMENT VERBENA_LINK_LAYER=ethernet)
 

@@ -75,7 +75,7 @@ class Sending : public testing::Test {
 
   wire::Gid address_ = net::attach("eth0").value().addresses.front().address;
   verbena::Descriptor socket_ = bind_roce_port(address_);
-  net::Counters counters_;
+  stats::NetCounters counters_;
   std::unique_ptr<net::Outbox> outbox_ = std::make_unique<net::Outbox>(socket_, counters_);
   std::unique_ptr<net::Inbox> inbox_ = std::make_unique<net::Inbox>(socket_, address_);
   std::vector<Queued> queued_;

@@ -2,10 +2,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/options.h"
 #include "core/profile.h"
-#include "core/text_file.h"
+#include "settings/options.h"
 #include "settings/saved_file.h"
+#include "settings/text_file.h"
 #include "support/assertions.h"
 
 namespace verbena::test {

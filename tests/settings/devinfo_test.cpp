@@ -1,8 +1,9 @@
-#include "core/devinfo.h"
+#include "settings/devinfo.h"
 
 #include <gtest/gtest.h>
 
-#include "core/builtin_profiles.h"
+#include "settings/builtin_profiles.h"
+#include "settings/profile_loading.h"
 #include "settings/saved_file.h"
 #include "support/assertions.h"
 

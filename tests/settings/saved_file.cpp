@@ -6,7 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/text_file.h"
+#include "settings/environment.h"
+#include "settings/text_file.h"
 #include "support/require.h"
 
 namespace verbena::test {

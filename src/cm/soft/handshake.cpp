@@ -5,7 +5,7 @@
 
 #include "cm/soft/routes.h"
 #include "cm/soft/soft_id.h"
-#include "transport/host.h"
+#include "transport/response_memory.h"
 #include "wire/grh.h"
 
 namespace verbena::cm {

@@ -38,15 +38,15 @@ transport::Congestion* Engine::flow_congestion() {
 
 bool Engine::admit_from_network(const wire::Arrival& arrival) {
   const transport::Connection& own = connection();
-  net::Counters& counters = network_.gateway()->counters();
+  stats::NetCounters& counters = network_.gateway()->counters();
   if (own.state < IBV_QPS_RTR || own.state == IBV_QPS_ERR) {
-    counters.add(net::Counter::kNoSuchQp);
+    counters.add(stats::NetCounter::kNoSuchQp);
     return false;
   }
   const wire::Gid& source = arrival.routing->source;
   if (arrival.packet.service != own.service ||
       (own.service != wire::Service::kUd && (!flow_ || source != flow_->peer.address))) {
-    counters.add(net::Counter::kWrongSource);
+    counters.add(stats::NetCounter::kWrongSource);
     explain(fail(EHOSTUNREACH,
                  "dropped a packet from {}, since this QP is connected elsewhere or is of another "
                  "type; check grh.dgid here, and sgid_index there",

@@ -11,7 +11,7 @@
 namespace verbena::soft {
 namespace {
 
-using net::Counter;
+using stats::NetCounter;
 
 const char* describe_defect(wire::Defect defect) {
   switch (defect) {
@@ -111,12 +111,12 @@ link::Findings Gateway::drain(net::Port& port, const Turn& turn) {
     ++taken;
   } while ((taken < kMostPackets || inbox.has_leftovers()) &&
            (turn.queue == nullptr || turn.queue->size() < turn.wanted));
-  if (taken != 0) counters_.add(Counter::kReceived, taken);
+  if (taken != 0) counters_.add(NetCounter::kReceived, taken);
   if (taken != 0 || port.is_held()) port.note_traffic();
   return {taken != 0, port.is_held()};
 }
 
-void Gateway::drop(Counter counter, const Failure& why) {
+void Gateway::drop(NetCounter counter, const Failure& why) {
   counters_.add(counter);
   explain({}, why.value());
 }
@@ -133,14 +133,14 @@ bool Gateway::take(net::Port& port, net::Incoming& incoming, const Turn& turn) {
     if (const std::optional<net::Steering::Probe> probe = net::Steering::as_probe(incoming)) {
       answer_probe(port, *probe);
     } else {
-      drop(Counter::kMalformed, fail(EPROTO, "dropped a packet from {}: {}",
-                                     gid_text(envelope.source), describe_defect(defect)));
+      drop(NetCounter::kMalformed, fail(EPROTO, "dropped a packet from {}: {}",
+                                        gid_text(envelope.source), describe_defect(defect)));
     }
     return true;
   }
   const std::optional<std::uint16_t> identification = wire::verify(envelope, incoming.bytes);
   if (!identification) [[unlikely]] {
-    drop(Counter::kBadIcrc,
+    drop(NetCounter::kBadIcrc,
          fail(EBADMSG,
               "dropped a packet from {} with a wrong ICRC; if all are, something translates "
               "addresses or ports on the way (NAT), which RoCE cannot cross",
@@ -175,7 +175,7 @@ bool Gateway::deliver(const wire::Decoded& decoded, const wire::Routing& routing
   wire::Arrival arrival{decoded.headers.packet, decoded.headers.source_qp, &routing,
                         decoded.payload};
   if (arrival.packet.dest_qp == wire::kManagementQp) [[unlikely]] {
-    if (!network_.management().deliver(0, arrival)) counters_.add(Counter::kMalformed);
+    if (!network_.management().deliver(0, arrival)) counters_.add(NetCounter::kMalformed);
     return true;
   }
   bool taken = true;
@@ -186,7 +186,7 @@ bool Gateway::deliver(const wire::Decoded& decoded, const wire::Routing& routing
     taken = engine.receive_from_network(arrival);
   };
   if (!network_.queue_pairs().visit(arrival.packet.dest_qp, offer)) {
-    counters_.add(Counter::kNoSuchQp);
+    counters_.add(NetCounter::kNoSuchQp);
   }
   return taken;
 }
@@ -195,7 +195,7 @@ bool Gateway::forward(net::Port& port, std::uint32_t slot, const wire::Routing& 
                       std::span<const std::byte> bytes) {
   link::Link* link = network_.fabric().reach(slot).value_or(nullptr);
   if (link == nullptr) {
-    counters_.add(Counter::kNoSuchQp);
+    counters_.add(NetCounter::kNoSuchQp);
     return true;
   }
   port.steering().note_stray();
@@ -204,7 +204,7 @@ bool Gateway::forward(net::Port& port, std::uint32_t slot, const wire::Routing& 
                            ? link->reserve({wire::Operation::kForwarded, wire::Service::kUc},
                                            nullptr, 0, sizeof routing + bytes.size())
                            : nullptr;
-  counters_.add(payload != nullptr ? Counter::kForwarded : Counter::kUnforwarded);
+  counters_.add(payload != nullptr ? NetCounter::kForwarded : NetCounter::kUnforwarded);
   if (payload == nullptr) return true;
   std::memcpy(payload, &routing, sizeof routing);
   std::ranges::copy(bytes, payload + sizeof routing);
@@ -239,7 +239,7 @@ bool Gateway::receive_from_sibling(link::Link& link, const wire::Arrival& arriva
   std::memcpy(&routing, arrival.payload.data(), sizeof routing);
   if (port_at(routing.destination) == nullptr ||
       wire::decode(arrival.payload.subspan(sizeof routing), decoded) != wire::Defect::kNone) {
-    counters_.add(Counter::kWrongSource);
+    counters_.add(NetCounter::kWrongSource);
     return true;
   }
   return deliver(decoded, routing,

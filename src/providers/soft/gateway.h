@@ -22,7 +22,7 @@ class Gateway {
   // Null unless --net gave that address.
   [[nodiscard]] net::Port* port_at(const wire::Gid& address) const;
   [[nodiscard]] std::span<const std::unique_ptr<net::Port>> ports() const { return ports_; }
-  net::Counters& counters() { return counters_; }
+  stats::NetCounters& counters() { return counters_; }
 
   // One turn for each active port. It stops early once `queue`, if given, has `wanted` completions.
   link::Findings poll(link::Reader reader, const SoftCompletionQueue* queue = nullptr,
@@ -54,12 +54,12 @@ class Gateway {
   bool forward(net::Port& port, std::uint32_t slot, const wire::Routing& routing,
                std::span<const std::byte> bytes);
   void answer_probe(net::Port& port, const net::Steering::Probe& probe);
-  [[gnu::cold]] void drop(net::Counter counter, const Failure& why);
+  [[gnu::cold]] void drop(stats::NetCounter counter, const Failure& why);
   void send_saved_acks(bool all);
 
   Network& network_;
   stats::Share statistics_;
-  net::Counters& counters_ = statistics_.net_counters();
+  stats::NetCounters& counters_ = statistics_.net_counters();
   std::vector<std::unique_ptr<net::Port>> ports_;
   std::atomic<Nanoseconds> last_poll_{0};  // By the program, to within a few polls.
 

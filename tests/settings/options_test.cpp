@@ -1,4 +1,4 @@
-#include "core/options.h"
+#include "settings/options.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -7,31 +7,21 @@
 #include <utility>
 #include <vector>
 
-#include "core/config.h"
+#include "settings/environment.h"
+#include "settings/saved_file.h"
 
-namespace verbena {
+namespace verbena::test {
 namespace {
 
-Result<Config> config_from(std::vector<std::string> assignments) {
-  std::vector<char*> entries;
-  entries.reserve(assignments.size() + 1);
-  for (std::string& assignment : assignments) entries.push_back(assignment.data());
-  entries.push_back(nullptr);
-  char** const real = std::exchange(environ, entries.data());
-  Result<Config> config = config_from_environment();
-  environ = real;
-  return config;
-}
-
-std::string refusal_of(const std::string& assignment) {
-  const Result<Config> config = config_from({assignment});
+std::string variable_refusal(const std::string& assignment) {
+  const Result<Config> config = settings_from({assignment});
   if (config) return "accepted";
   EXPECT_EQ(config.error().code, EINVAL);
   return config.error().reason;
 }
 
 TEST(Options, DefaultToOneRoceDeviceThatExplainsFailures) {
-  const Config config = config_from({"HOME=/", "VERBENAX=1"}).value();
+  const Config config = settings_from({"HOME=/", "VERBENAX=1"}).value();
   EXPECT_EQ(config.fabric, "default");
   EXPECT_EQ(config.count, 1U);
   EXPECT_EQ(config.link_layer, LinkLayer::kEthernet);
@@ -39,8 +29,8 @@ TEST(Options, DefaultToOneRoceDeviceThatExplainsFailures) {
 }
 
 TEST(Options, AreEachReadFromTheirVariable) {
-  const Config config = config_from({"VERBENA_FABRIC=Job_7.a-b", "VERBENA_COUNT=16",
-                                     "VERBENA_LINK_LAYER=infiniband", "VERBENA_QUIET=1"})
+  const Config config = settings_from({"VERBENA_FABRIC=Job_7.a-b", "VERBENA_COUNT=16",
+                                       "VERBENA_LINK_LAYER=infiniband", "VERBENA_QUIET=1"})
                             .value();
   EXPECT_EQ(config.fabric, "Job_7.a-b");
   EXPECT_EQ(config.count, 16U);
@@ -49,7 +39,7 @@ TEST(Options, AreEachReadFromTheirVariable) {
 }
 
 TEST(Options, TreatAnEmptyVariableAsUnset) {
-  EXPECT_EQ(config_from({"VERBENA_FABRIC=", "VERBENA_COUNT"}).value().fabric, "default");
+  EXPECT_EQ(settings_from({"VERBENA_FABRIC=", "VERBENA_COUNT"}).value().fabric, "default");
 }
 
 TEST(Options, SurviveAClearedEnvironment) {
@@ -60,48 +50,50 @@ TEST(Options, SurviveAClearedEnvironment) {
 }
 
 TEST(Options, NameTheNearestVariableToAnUnknownOne) {
-  EXPECT_EQ(refusal_of("VERBENA_LINKLAYER=ethernet"),
+  EXPECT_EQ(variable_refusal("VERBENA_LINKLAYER=ethernet"),
             R"(unknown variable "VERBENA_LINKLAYER"; the nearest is VERBENA_LINK_LAYER)");
-  EXPECT_EQ(refusal_of("VERBENA_queit=1"),
+  EXPECT_EQ(variable_refusal("VERBENA_queit=1"),
             R"(unknown variable "VERBENA_queit"; the nearest is VERBENA_QUIET)");
 }
 
 TEST(Options, NameTheNearestWordToAMisspeltOrShortenedOne) {
   for (const std::string typed : {"ib", "IB", "InfiniBand", "infinband"}) {
-    EXPECT_EQ(refusal_of("VERBENA_LINK_LAYER=" + typed),
+    EXPECT_EQ(variable_refusal("VERBENA_LINK_LAYER=" + typed),
               "VERBENA_LINK_LAYER: \"" + typed +
                   "\" is not one of ethernet, infiniband; the nearest is infiniband");
   }
-  EXPECT_TRUE(refusal_of("VERBENA_LINK_LAYER=eth").ends_with("the nearest is ethernet"));
+  EXPECT_TRUE(variable_refusal("VERBENA_LINK_LAYER=eth").ends_with("the nearest is ethernet"));
 }
 
 TEST(Options, NameTheNearestBoundToANumberOutOfRange) {
   for (const std::string low : {"0", "-1", "-99999999999999999999"}) {
-    EXPECT_EQ(refusal_of("VERBENA_COUNT=" + low),
+    EXPECT_EQ(variable_refusal("VERBENA_COUNT=" + low),
               "VERBENA_COUNT: " + low + " is outside 1 to 16; the nearest is 1");
   }
   for (const std::string high : {"17", "4294967297", "99999999999999999999"}) {
-    EXPECT_EQ(refusal_of("VERBENA_COUNT=" + high),
+    EXPECT_EQ(variable_refusal("VERBENA_COUNT=" + high),
               "VERBENA_COUNT: " + high + " is outside 1 to 16; the nearest is 16");
   }
 }
 
 TEST(Options, RefuseWhatIsNotAWholeNumber) {
   for (const std::string typed : {"two", "2x", " 2", "2.0", "0x2"}) {
-    EXPECT_EQ(refusal_of("VERBENA_COUNT=" + typed),
+    EXPECT_EQ(variable_refusal("VERBENA_COUNT=" + typed),
               "VERBENA_COUNT: \"" + typed + "\" is not a whole number from 1 to 16");
   }
 }
 
 TEST(Options, OfferAValidFabricNameForAnInvalidOne) {
   const std::string longest(kMaxFabricNameLength, 'f');
-  EXPECT_EQ(refusal_of("VERBENA_FABRIC=" + longest), "accepted");
-  EXPECT_TRUE(refusal_of("VERBENA_FABRIC=" + longest + "f").ends_with("is \"" + longest + '"'));
-  EXPECT_TRUE(refusal_of("VERBENA_FABRIC=my job/1").ends_with(R"(the nearest is "my-job-1")"));
+  EXPECT_EQ(variable_refusal("VERBENA_FABRIC=" + longest), "accepted");
+  EXPECT_TRUE(
+      variable_refusal("VERBENA_FABRIC=" + longest + "f").ends_with("is \"" + longest + '"'));
+  EXPECT_TRUE(
+      variable_refusal("VERBENA_FABRIC=my job/1").ends_with(R"(the nearest is "my-job-1")"));
 }
 
 TEST(Options, KeepARefusedValueOnOneLine) {
-  EXPECT_EQ(refusal_of("VERBENA_COUNT=1\n{}%s"),
+  EXPECT_EQ(variable_refusal("VERBENA_COUNT=1\n{}%s"),
             R"(VERBENA_COUNT: "1\x0a{}%s" is not a whole number from 1 to 16)");
 }
 
@@ -130,4 +122,4 @@ TEST(Options, ExportTheLastPathAsAnAbsoluteOne) {
 }
 
 }  // namespace
-}  // namespace verbena
+}  // namespace verbena::test

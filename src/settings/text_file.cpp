@@ -1,4 +1,4 @@
-#include "core/text_file.h"
+#include "settings/text_file.h"
 
 #include <fcntl.h>
 #include <iconv.h>

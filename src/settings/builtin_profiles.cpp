@@ -1,6 +1,6 @@
 // Each figure stands under its source. One that no public source gives is left out, and the device
 // then keeps its own. Paths are within rdma-core 65, or within Linux's drivers/infiniband.
-#include "core/builtin_profiles.h"
+#include "settings/builtin_profiles.h"
 
 #include <initializer_list>
 #include <utility>

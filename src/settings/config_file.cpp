@@ -1,11 +1,13 @@
-#include "core/config_file.h"
+#include "settings/config_file.h"
 
 #include <algorithm>
 
 #include "core/profile.h"
 #include "core/spelling.h"
-#include "core/text_file.h"
-#include "core/toml_document.h"
+#include "settings/profile_loading.h"
+#include "settings/profile_parsing.h"
+#include "settings/text_file.h"
+#include "settings/toml_document.h"
 
 namespace verbena {
 namespace {

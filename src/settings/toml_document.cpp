@@ -1,11 +1,11 @@
-#include "core/toml_document.h"
+#include "settings/toml_document.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "core/parsing.h"
-#include "core/text_file.h"
+#include "settings/text_file.h"
 
 // Some of its assertions are about the input, which it goes on to refuse properly.
 #define TOML_ASSERT(condition) static_assert(true)

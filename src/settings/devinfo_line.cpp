@@ -1,4 +1,4 @@
-#include "core/devinfo_line.h"
+#include "settings/devinfo_line.h"
 
 #include <algorithm>
 #include <array>

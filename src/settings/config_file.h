@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/config.h"
-#include "core/options.h"
+#include "settings/options.h"
 
 namespace verbena {
 

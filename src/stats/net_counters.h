@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <string_view>
 
-namespace verbena::net {
+namespace verbena::stats {
 
 // Tools read these by position, so new ones go at the end.
-enum class Counter : std::uint8_t {
+enum class NetCounter : std::uint8_t {
   kSent,
   kReceived,
   kForwarded,  // To another process at this address.
@@ -22,16 +22,16 @@ enum class Counter : std::uint8_t {
   kWrongSource,  // The QP is connected elsewhere, or is of another type.
   kUnforwarded,  // Its process had no room for it.
 };
-inline constexpr auto kCounterNames =
+inline constexpr auto kNetCounterNames =
     std::to_array<std::string_view>({"sent", "received", "forwarded", "unsent", "malformed",
                                      "bad_icrc", "no_such_qp", "wrong_source", "unforwarded"});
 
-struct Counters {
-  void add(Counter counter, std::uint64_t count = 1) {
+struct NetCounters {
+  void add(NetCounter counter, std::uint64_t count = 1) {
     values[static_cast<std::size_t>(counter)].fetch_add(count, std::memory_order_relaxed);
   }
 
   std::array<std::atomic<std::uint64_t>, 16> values{};
 };
 
-}  // namespace verbena::net
+}  // namespace verbena::stats

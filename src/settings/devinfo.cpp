@@ -1,12 +1,13 @@
-#include "core/devinfo.h"
+#include "settings/devinfo.h"
 
 #include <infiniband/verbs.h>
 
 #include <utility>
 
-#include "core/devinfo_line.h"
 #include "core/parsing.h"
-#include "core/text_file.h"
+#include "settings/devinfo_line.h"
+#include "settings/profile_parsing.h"
+#include "settings/text_file.h"
 
 namespace verbena {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "core/options.h"
 #include "core/parsing.h"
+#include "settings/options.h"
 
 namespace verbena {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/options.h"
+#include "settings/options.h"
 
 #include <algorithm>
 #include <array>
@@ -7,6 +7,7 @@
 #include "core/parsing.h"
 #include "core/profile.h"
 #include "fault/rule.h"
+#include "settings/profile_loading.h"
 
 namespace verbena {
 namespace {
