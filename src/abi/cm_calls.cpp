@@ -370,8 +370,11 @@ const VerbenaCmCalls* verbena_cm_calls(const char* build_id) {
     verbena::cm::slot_fillers = &verbena::cm::calls::kSlotFillers;
     return &verbena::cm::calls::kTable;
   }
-  const verbena::Unobserved unobserved;
-  verbena::report("librdmacm.so.1", ELIBBAD,
-                  "it and libibverbs.so.1 are of different builds of Verbena; see LD_LIBRARY_PATH");
+  verbena::cm::calls::boundary("librdmacm.so.1", [&]() -> verbena::Result<void> {
+    return verbena::fail(
+        ELIBBAD,
+        "it and libibverbs.so.1 are of different builds of Verbena, {} and {}; see LD_LIBRARY_PATH",
+        build_id, VERBENA_CM_BUILD_ID);
+  });
   return nullptr;
 }

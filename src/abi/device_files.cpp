@@ -1,4 +1,4 @@
-// The shim's way in. A missing file is no failed verb, so nothing here is explained or recorded.
+// The shim's way in. A missing file is no failed verb, so it is not explained or recorded.
 #include "abi/boundary.h"
 #include "sysfs/view.h"
 
@@ -24,11 +24,20 @@ int file_boundary(Body body) {
   return result;
 }
 
-int find_device_file(int descriptor, const char* path, bool follow_link, sysfs::File& found) {
+int find_device_file(unsigned version, int descriptor, const char* path, bool follow_link,
+                     sysfs::File& found) {
   if (is_serving_a_file) return sysfs::kNotOurs;
-  int verdict = 0;
+  int verdict = sysfs::kNotOurs;
   const int failed = file_boundary([&] {
-    verdict = sysfs::find_file(descriptor, path, follow_link, found);
+    if (version == sysfs::kInterfaceVersion) {
+      verdict = sysfs::find_file(descriptor, path, follow_link, found);
+    } else {
+      explain({}, fail(ELIBBAD,
+                       "no device files are shown: libverbena-shim.so has interface {}, and "
+                       "libibverbs.so.1 {}; run with one Verbena",
+                       version, sysfs::kInterfaceVersion)
+                      .value());
+    }
     return 0;
   });
   return failed != 0 ? errno : verdict;

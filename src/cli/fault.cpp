@@ -87,7 +87,22 @@ Result<std::string> fault_request(const Invocation& invocation) {
   return read_number(words[1], 1, UINT32_MAX).map([](auto id) { return text("clear {}", id); });
 }
 
-// Returns the lines of the answer.
+// Returns its lines.
+Result<std::string> read_answer(std::string_view answer) {
+  if (answer.starts_with(fault::kAccepted))
+    return std::string(answer.substr(fault::kAccepted.size()));
+  const std::size_t line_end = answer.find('\n');
+  if (!answer.starts_with(fault::kRefused) || line_end == std::string_view::npos) {
+    return fail(EPROTO, "Verbena {} cannot read its answer; use the command of its own build",
+                VERBENA_VERSION);
+  }
+  const std::string_view version = answer.substr(0, line_end).substr(fault::kRefused.size());
+  const std::string_view reason = trim(answer.substr(line_end + 1));
+  if (version == VERBENA_VERSION) return fail(EINVAL, "{}", reason);
+  return fail(EINVAL, "{} (the process has Verbena {}, and this is {})", reason, version,
+              VERBENA_VERSION);
+}
+
 Result<std::string> ask_process(int socket, const FaultTarget& target, std::string_view request) {
   constexpr Nanoseconds kPatience = 5 * kSecond;
   constexpr std::size_t kLongestAnswer = 128 << 10;
@@ -98,14 +113,12 @@ Result<std::string> ask_process(int socket, const FaultTarget& target, std::stri
     poll(&readable, 1, 100);
     const std::optional<fault::ControlMessage> answer =
         fault::receive_control(socket, kLongestAnswer);
-    if (!answer || !answer->is_from_our_user || answer->sender.size != name.size ||
+    if (!answer || answer->sender.size != name.size ||
         std::memcmp(answer->sender.get(), name.get(), name.size) != 0) {
       continue;
     }
-    if (answer->text.starts_with(fault::kAccepted))
-      return answer->text.substr(fault::kAccepted.size());
-    return fail(EINVAL, "{}",
-                trim(std::string_view(answer->text).substr(answer->text.find('\n') + 1)));
+    VERBENA_TRY(check_own_user(answer->credentials));
+    return read_answer(answer->text);
   }
   return fail(ETIMEDOUT, "no answer; if it is stopped, it will take the request when it continues");
 }

@@ -1,6 +1,7 @@
 # Errors and text: what programs that only call the verbs, like the demo, share with the library.
 add_library(verbena_base STATIC
   json.cpp
+  own_user.cpp
   parsing.cpp
   result.cpp
   spelling.cpp

@@ -44,10 +44,7 @@ std::optional<ControlMessage> receive_control(int socket, std::size_t most) {
   message.sender.size = header.msg_namelen;
   const cmsghdr* first = CMSG_FIRSTHDR(&header);
   if (first != nullptr && first->cmsg_level == SOL_SOCKET && first->cmsg_type == SCM_CREDENTIALS) {
-    ucred sender{};
-    std::memcpy(&sender, CMSG_DATA(first), sizeof sender);
-    message.pid = sender.pid;
-    message.is_from_our_user = sender.uid == geteuid();
+    std::memcpy(&message.credentials, CMSG_DATA(first), sizeof message.credentials);
   }
   return message;
 }

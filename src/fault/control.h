@@ -3,7 +3,8 @@
 // so both ends check what the kernel says of the other.
 //
 // A request is "list", "add RULE" or "clear N", where 0 stands for all. An answer is kAccepted and
-// the lines of RuleSet::list() that the request is about, or kRefused and the reason.
+// the lines of RuleSet::list() that the request is about, or kRefused, a line with the process's
+// version of Verbena, and the reason.
 #pragma once
 
 #include <sys/socket.h>
@@ -13,12 +14,13 @@
 #include <string>
 #include <string_view>
 
+#include "core/own_user.h"
 #include "core/result.h"
 
 namespace verbena::fault {
 
 inline constexpr std::string_view kAccepted = "ok\n";
-inline constexpr std::string_view kRefused = "no\n";
+inline constexpr std::string_view kRefused = "no ";
 
 // A process's name is "<prefix><fabric><infix><pid>".
 std::string control_prefix();
@@ -38,8 +40,7 @@ Result<void> bind_control(int socket, const SocketName& name);
 struct ControlMessage {
   std::string text;
   SocketName sender;
-  int pid = 0;
-  bool is_from_our_user = false;
+  ucred credentials = kUnknownPeer;
 };
 // Empty if none waits. What is beyond `most` bytes is cut off.
 std::optional<ControlMessage> receive_control(int socket, std::size_t most);

@@ -44,15 +44,14 @@ Result<void> ControlServer::open(std::string_view fabric) {
 void ControlServer::serve() {
   const std::optional<ControlMessage> request = receive_control(socket_.get(), 2 * kMaxRuleLength);
   if (!request) return;
-  if (!request->is_from_our_user) {
-    explain({}, fail(EPERM, "ignored a fault request from process {}, which is another user's",
-                     request->pid)
-                    .value());
+  if (const Result<void> own = check_own_user(request->credentials); !own) {
+    explain({}, fail(EPERM, "ignored a fault request: {}", own.error().reason).value());
     return;
   }
-  const Result<std::string> done = carry_out(request->text, request->pid);
-  const std::string answer =
-      done ? text("{}{}", kAccepted, *done) : text("{}{}", kRefused, done.error().reason);
+  const Result<std::string> done = carry_out(request->text, request->credentials.pid);
+  const std::string answer = done
+                                 ? text("{}{}", kAccepted, *done)
+                                 : text("{}{}\n{}", kRefused, VERBENA_VERSION, done.error().reason);
   (void)send_control(socket_.get(), request->sender, answer);  // It may have stopped waiting.
 }
 

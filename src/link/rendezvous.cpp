@@ -11,6 +11,7 @@
 #include <bit>
 #include <cstring>
 
+#include "core/own_user.h"
 #include "link/shared_layout.h"
 
 namespace verbena::link {
@@ -40,20 +41,16 @@ Result<Descriptor> make_socket(int type) {
                            "create a Unix socket");
 }
 
-// Should the call fail, they are nobody's.
 ucred peer_credentials(const Descriptor& connection) {
-  ucred peer{.pid = 0, .uid = static_cast<uid_t>(-1)};
+  ucred peer = kUnknownPeer;
   socklen_t size = sizeof peer;
   getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
   return peer;
 }
 
-// Anyone may bind or connect to an abstract name, so both ends check.
 Result<Descriptor> of_our_user(Descriptor connection) {
-  const ucred peer = peer_credentials(connection);
-  if (peer.uid == geteuid()) return connection;
-  return fail(EPERM, "process {} belongs to user {}, and a fabric is for one user", peer.pid,
-              peer.uid);
+  VERBENA_TRY(check_own_user(peer_credentials(connection)));
+  return connection;
 }
 
 Result<Mapping> map_shared(int descriptor, std::size_t size, int protection) {
@@ -208,6 +205,9 @@ Result<std::optional<Greeting>> receive_greeting(int socket) {
     }
   }
   if (message.body.version != kProtocolVersion) {
+    // So that the peer can say why too. In every protocol, a greeting starts with its version.
+    const GreetingText ours{.version = kProtocolVersion};
+    send(socket, &ours, sizeof ours, MSG_NOSIGNAL | MSG_DONTWAIT);
     return fail(EPROTO,
                 "a peer speaks link protocol {}, and this build {}; run both with one Verbena",
                 message.body.version, kProtocolVersion);

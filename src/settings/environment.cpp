@@ -1,5 +1,6 @@
 #include "settings/environment.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,6 +27,13 @@ Result<void> read_variable(std::string_view assignment, std::vector<const Option
   const std::string_view name = assignment.substr(0, assignment.find('='));
   const std::string_view value = assignment.substr(std::min(name.size() + 1, assignment.size()));
   if (value.empty()) return {};  // As in a shell, NAME= is a way to unset.
+  // Options name files to write, which its caller may have no right to.
+  if (getauxval(AT_SECURE) != 0) {
+    return fail(
+        EPERM,
+        "a program that is setuid, setgid or has file capabilities takes no options; unset {}",
+        quote(name));
+  }
   const auto option = std::ranges::find(options(), name, &Option::variable);
   if (option == options().end()) return unknown_variable(name);
   given.push_back(&*option);

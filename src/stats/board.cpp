@@ -39,7 +39,7 @@ class Board {
  private:
   // The file doubles when it is full, and each new half is mapped apart, so that records stay put.
   static constexpr std::size_t kFirstPiece = 64 << 10;
-  static constexpr std::size_t kMaxPieces = 13;
+  static constexpr std::size_t kMaxPieces = 14;
   static constexpr std::size_t end_of(std::size_t piece) { return kFirstPiece << piece; }
   static constexpr std::size_t start_of(std::size_t piece) {
     return piece == 0 ? 0 : end_of(piece - 1);

@@ -19,7 +19,7 @@ inline constexpr std::uint32_t kLayoutVersion = 1;
 
 inline constexpr std::size_t kSlotSize = 256;  // Whole pairs of cache lines, so none is shared.
 inline constexpr std::size_t kHeaderSize = 12 << 10;
-inline constexpr std::uint32_t kMaxSlots = 1U << 20;
+inline constexpr std::uint32_t kMaxSlots = 1U << 21;  // Room for max_cq CQs, and QPs beside them.
 
 // What a QP did. A request counts once, whatever its packets and retries.
 enum class Verb : std::uint8_t { kSend, kWrite, kRead, kAtomic, kOther };

@@ -1,4 +1,4 @@
-// What the preloaded shim asks of libibverbs. Both come from one build, so this may change freely.
+// What the preloaded shim asks of libibverbs. Both should come from one build.
 #pragma once
 
 #include <dirent.h>
@@ -32,10 +32,13 @@ struct File {
 
 inline constexpr int kNotOurs = -1;
 
+// Changes with anything in this file. `find` stays first, as does its first parameter.
+inline constexpr unsigned kInterfaceVersion = 1;
+
 struct Interface {
-  // Returns 0, an errno value or kNotOurs. A relative path starts at a descriptor from open(), and
-  // an empty one means that descriptor.
-  int (*find)(int descriptor, const char* path, bool follow_link, File& found);
+  // Returns 0, an errno value or kNotOurs, which is all that a shim of another version gets. A
+  // relative path starts at a descriptor from open(), and an empty one means that descriptor.
+  int (*find)(unsigned version, int descriptor, const char* path, bool follow_link, File& found);
   // These return -1 and set errno on failure. The entries are the caller's to free().
   int (*open)(const File& file, int flags);
   int (*list)(const File& directory, dirent64*& entries);

@@ -101,7 +101,7 @@ def test_a_process_ignores_another_user(verbena, watch, fabric):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         sender.sendto(b"add port-down", f"\0verbena/{user}/{fabric}/faults/{watcher.pid}")
     assert rules(verbena, "--pid", watcher.pid) == []
-    assert "another user's" in watcher.output().stderr
+    assert "ignored a fault request: process" in watcher.output().stderr
 
 
 def test_the_process_has_the_last_word_on_a_rule(verbena, watch):

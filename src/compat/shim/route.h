@@ -68,8 +68,8 @@ template <class Serve, class Otherwise>
   if (verbena_device_files == nullptr) return otherwise();
   const int before = errno;
   File file;
-  const int code =
-      verbena_device_files()->find(place.directory, place.path, place.follow_link, file);
+  const int code = verbena_device_files()->find(sysfs::kInterfaceVersion, place.directory,
+                                                place.path, place.follow_link, file);
   errno = before;
   if (code == sysfs::kNotOurs) return otherwise();
   return code == 0 ? serve(file) : failure<decltype(otherwise())>(code);

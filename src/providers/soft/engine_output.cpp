@@ -149,11 +149,13 @@ std::byte* Engine::reserve_for_group(const wire::Packet& packet, const wire::Rou
   Result<std::vector<std::uint32_t>> slots = network_.groups().member_slots(routing.destination);
   if (!slots) explain(slots.error());
   for (const std::uint32_t slot : slots.value_or(std::vector<std::uint32_t>())) {
-    link::Link* link = network_.fabric().reach(slot).value_or(nullptr);
-    if (link == nullptr) {
+    const Result<link::Link*> reached = network_.fabric().reach(slot);
+    if (!reached) {
+      if (reached.error().code != ECONNREFUSED) explain(reached.error());
       network_.groups().forget_members();
       continue;
     }
+    link::Link* link = *reached;
     const Locked locked(link->send_lock());
     if (!link->is_open()) continue;
     if (link->has_room()) {
