@@ -35,7 +35,7 @@ test: ## Run the tests; ARGS go to ctest, as in ARGS='-R clients'
 
 test-full: ## Run the slow cases that `make test` leaves out; ARGS go to pytest
 	$(call build,release,test kernel,all)
-	for folder in bench clients cm faults net process strict; do \
+	for folder in bench boundaries clients cm faults net process strict; do \
 	  /usr/bin/python3 -B -m pytest -m full tests/$$folder $(ARGS) || exit; \
 	done
 
