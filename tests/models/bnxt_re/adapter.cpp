@@ -31,12 +31,21 @@ constexpr std::uint32_t kMaxQps = 1024;
 constexpr std::uint32_t kFirstQpNumber = 0x70001;
 constexpr std::uint32_t kFirstAddressId = 0x80000;
 
-Ring pin_ring(std::uint64_t address, std::uint32_t asked, std::uint32_t limit,
-              std::uint32_t spare) {
+std::uint32_t depth_for(std::uint32_t asked, std::uint32_t limit, std::uint32_t spare) {
   if (asked > limit) throw Refusal{EINVAL};
+  return std::min(std::bit_ceil(asked + spare), limit + spare);
+}
+
+// The search table that the driver pins after an RC send ring. P7's rows take half of their room.
+std::size_t table_bytes(Chip chip, std::uint32_t depth) {
+  if (chip == Chip::kFirst) return std::size_t{8} * depth;
+  return std::size_t{16} * (chip == Chip::kP7 ? std::bit_ceil(depth) : depth);
+}
+
+Ring pin_ring(std::uint64_t address, std::uint32_t depth, std::size_t entry_bytes,
+              std::size_t bytes_after = 0) {
   if (address == 0 || address % kPageSize != 0) violation("bnxt_re: a ring starts on a page");
-  return {reinterpret_cast<std::byte*>(address),  // NOLINT(*-int-to-ptr)
-          std::min(std::bit_ceil(asked + spare), limit + spare)};
+  return {pin(address, depth * entry_bytes + bytes_after), depth};
 }
 
 class Broadcom final : public Adapter {
@@ -86,7 +95,8 @@ class Broadcom final : public Adapter {
 
   void create_cq(Cq& cq, const DriverData& data) override {
     if (!has_doorbell_page_) violation("bnxt_re: a CQ needs the page that the first PD brings");
-    const Ring ring = pin_ring(data.request<std::uint64_t>(), cq.entries, kMaxCompletions, 1);
+    const Ring ring =
+        pin_ring(data.request<std::uint64_t>(), depth_for(cq.entries, kMaxCompletions, 1), 32);
     CompletionRing& made = cqs_[cq.handle] = {ring, &cq};
     if (chip_ == Chip::kP7) made.toggle_page = std::make_unique<Memory>(kPageSize);
     cq.entries = ring.depth;
@@ -102,12 +112,15 @@ class Broadcom final : public Adapter {
     if (qp.type != IBV_QPT_RC && qp.type != IBV_QPT_UD) throw Refusal{EOPNOTSUPP};
     if (qp.capacity.max_inline_data > 96) throw Refusal{EINVAL};
     const auto request = data.request<bnxt_re_qp_req>();
+    const std::uint32_t sends = depth_for(qp.capacity.max_send_wr, kMaxRequests, 129);
+    const std::uint32_t receives = depth_for(qp.capacity.max_recv_wr, kMaxRequests, 1);
+    const std::size_t table = qp.type == IBV_QPT_RC ? table_bytes(chip_, sends) : 0;
     const QueuePair made{&qp,
                          request.qp_handle,
                          &cqs_.at(qp.send_cq->handle),
                          &cqs_.at(qp.receive_cq->handle),
-                         pin_ring(request.qpsva, qp.capacity.max_send_wr, kMaxRequests, 129),
-                         pin_ring(request.qprva, qp.capacity.max_recv_wr, kMaxRequests, 1)};
+                         pin_ring(request.qpsva, sends, Request::kBytes, table),
+                         pin_ring(request.qprva, receives, Request::kBytes)};
     qp.number = kFirstQpNumber + qp.handle;
     engine_.pairs[qp.number] = made;
     data.reply(bnxt_re_qp_resp{.qpid = qp.number});

@@ -1,7 +1,7 @@
 # A model is called from inside a sanitizer's own mmap and open, so it is never instrumented.
 add_library(model_harness OBJECT
-  control.cpp event_file.cpp framing.cpp kernel.cpp memory.cpp queue_commands.cpp sysfs.cpp
-  system_calls.cpp)
+  control.cpp event_file.cpp framing.cpp kernel.cpp memory.cpp pinning.cpp queue_commands.cpp
+  sysfs.cpp system_calls.cpp)
 target_include_directories(model_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_compile_options(model_harness PUBLIC -fno-sanitize=all)
 target_link_libraries(model_harness PUBLIC ${CMAKE_DL_LIBS})

@@ -45,6 +45,11 @@ class Memory {
 
 [[nodiscard]] bool doorbells_are_trapped();
 
+// A ring in the provider's own memory. Refuses the command unless one anonymous mapping holds it.
+[[nodiscard]] std::byte* pin(std::uint64_t address, std::size_t size);
+// For the harness: what the provider's mmap gave.
+void note_anonymous_mapping(const void* start, std::size_t size);
+
 class EventFile;
 
 // What every object that raises events has. Only the harness uses these fields.

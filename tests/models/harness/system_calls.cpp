@@ -144,7 +144,9 @@ void* model_mmap(void* address, std::size_t size, int protection, int flags, int
                  off_t offset) {
   static constinit Hidden<decltype(model_mmap)> next("mmap");
   if ((flags & MAP_ANONYMOUS) || !is_open_node(file)) {
-    return next(address, size, protection, flags, file, offset);
+    void* start = next(address, size, protection, flags, file, offset);
+    if ((flags & MAP_ANONYMOUS) && start != MAP_FAILED) note_anonymous_mapping(start, size);
+    return start;
   }
   const std::scoped_lock held(Kernel::instance().lock);
   return Memory::map(offset, address, size, protection, flags);

@@ -1,4 +1,6 @@
 // What the provider refuses, and why.
+#include <rdma/ib_user_verbs.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -136,6 +138,29 @@ TEST_F(Bnxt, ACqMayComeBeforeAnyDomain) {
   EXPECT_EQ(cq->cqe, limits.max_cqe);
   EXPECT_EQ(ibv_req_notify_cq(cq, 0), 0);
   EXPECT_EQ(ibv_close_device(fresh), 0);
+}
+
+// So every other test shows that the provider's rings are as large as the driver takes them to be.
+TEST_F(Bnxt, TheModelPinsNoRingThatOutrunsItsMapping) {
+  constexpr std::size_t kPage = 4096;
+  constexpr std::uint32_t kEntriesInPage = kPage / 32;
+  void* page = mmap(nullptr, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(page, MAP_FAILED);
+  const auto create_cq = [&](std::uint32_t cqe) {
+    std::array<std::uint32_t, 2> response{};
+    const struct {
+      ib_uverbs_cmd_hdr header;
+      void* response;
+      std::uint64_t user_handle;
+      std::uint32_t cqe, vector;
+      std::int32_t channel, reserved;
+      void* ring;
+    } command{{IB_USER_VERBS_CMD_CREATE_CQ, 12, 2}, &response, 0, cqe, 0, -1, 0, page};
+    return write(context->cmd_fd, &command, sizeof command) == sizeof command ? 0 : errno;
+  };
+  EXPECT_EQ(create_cq(kEntriesInPage - 1), 0);
+  EXPECT_EQ(create_cq(kEntriesInPage), EFAULT);
+  munmap(page, kPage);
 }
 
 TEST_F(Bnxt, TheFirmwareVersionHasFourParts) { EXPECT_STREQ(limits.fw_ver, "225.2.3.4"); }
