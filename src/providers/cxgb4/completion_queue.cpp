@@ -39,6 +39,9 @@ void Cq::attach(WorkQueue& queue) {
   const std::uint32_t key = key_of(queue);
   members_.insert(std::ranges::lower_bound(members_, key, {}, &Member::key), {key, &queue});
   flush_position_ = 0;
+  // Those are of an earlier QP with this number. Not as that one left: the adapter went on writing
+  // until the kernel had destroyed it.
+  ring_.cancel_waiting(queue.qp.qp_base.qp_num);
 }
 
 void Cq::detach(const WorkQueue& queue) {
@@ -48,8 +51,6 @@ void Cq::detach(const WorkQueue& queue) {
   }
   flush_position_ = 0;
   if (unblocked_ == &queue) unblocked_ = nullptr;
-  // The next QP may get the same number. A forked child leaves the ring to its parent.
-  if (!kernel_handle().is_inherited()) ring_.cancel_waiting(queue.qp.qp_base.qp_num);
 }
 
 }  // namespace verbena::cxgb4

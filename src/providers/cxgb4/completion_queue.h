@@ -19,6 +19,7 @@ class Cq final : public uverbs::KernelCompletionQueue {
   Result<void> arm(bool solicited_only) override;
   void after_fork() override;
 
+  // Before anything is posted to its QP.
   void attach(WorkQueue& queue);
   // Nothing more is reported for the queue. It need not be attached.
   void detach(const WorkQueue& queue);

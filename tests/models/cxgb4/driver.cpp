@@ -10,8 +10,8 @@
 //   "short-completions"             1 makes the driver one that has only 32-byte completions
 //   "ring-size"                     what the next CQ or QP is said to hold
 //   "hide-solicited"                1 completes a solicited send as a plain one, as stock needs
-//   "lockstep"                      1 promises a run after every post, so a plain page loses
-//   nothing
+//   "lockstep"                      1 promises a run after every post, so a plain page loses none
+//   "run-in-destroy"                1 has the adapter run just before the next QP is destroyed
 #include <rdma/cxgb4-abi.h>
 
 #include <map>
@@ -121,6 +121,7 @@ class Driver final : public Adapter {
   }
 
   void destroy_qp(Qp& qp) override {
+    if (std::exchange(runs_in_destroy_, false)) run();
     endpoints_.at(qp.number).disconnect();
     endpoints_.erase(qp.number);
   }
@@ -158,6 +159,8 @@ class Driver final : public Adapter {
       quirks_.hides_solicited = value != 0;
     } else if (what == "lockstep") {
       quirks_.is_in_lockstep = value != 0;
+    } else if (what == "run-in-destroy") {
+      runs_in_destroy_ = value != 0;
     } else if (what == "setup-read") {
       endpoints_.at(value).complete({.opcode = 2, .key = 1});
     } else if (what == "terminate") {
@@ -179,6 +182,7 @@ class Driver final : public Adapter {
   std::map<std::uint32_t, Endpoint> endpoints_;  // By QP number.
   Quirks quirks_;
   bool has_short_completions_ = false;
+  bool runs_in_destroy_ = false;
   std::optional<std::uint32_t> ring_size_;
 };
 

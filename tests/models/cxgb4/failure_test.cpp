@@ -77,6 +77,16 @@ TEST_F(OurProvider, ADestroyedQpsCompletionsDoNotPassToOneWithItsNumber) {
   EXPECT_THAT(near.completions(), ElementsAre(is(2, IBV_WC_RDMA_READ)));
 }
 
+TEST_F(OurProvider, ACompletionThatLandsDuringTheDestructionDoesNotPassOnEither) {
+  const std::uint32_t number = near.qp->qp_num;
+  ASSERT_EQ(near.post(request(1, IBV_WR_RDMA_WRITE)), 0);
+  control().inject("run-in-destroy", 1);
+  reconnect();
+  ASSERT_EQ(near.qp->qp_num, number);
+  ASSERT_EQ(near.post(request(2, IBV_WR_RDMA_READ)), 0);
+  EXPECT_THAT(near.completions(), ElementsAre(is(2, IBV_WC_RDMA_READ)));
+}
+
 TEST_F(OurProvider, AResetDropsAFailedQpsRequestsButDoesNotReviveIt) {
   ASSERT_EQ(near.receive(1), 0);
   ASSERT_EQ(near.move_to(IBV_QPS_ERR), 0);
