@@ -9,6 +9,7 @@
 #include "providers/bnxt_re/context.h"
 #include "providers/bnxt_re/toggle_page.h"
 #include "providers/bnxt_re/work_queue.h"
+#include "providers/uverbs/device_order.h"
 #include "providers/uverbs/kernel_queues.h"
 
 namespace verbena::bnxt_re {
@@ -46,7 +47,7 @@ class BnxtCq final : public uverbs::KernelCompletionQueue {
     CompletionEntry* entry = ring_.as<CompletionEntry>() + position.index();
     const bool phase = (__atomic_load_n(&entry->type_and_phase, __ATOMIC_RELAXED) & 1) != 0;
     if (phase == position.on_odd_lap()) return nullptr;
-    order_loads_after_device();
+    uverbs::order_loads_after_device();
     return entry;
   }
   void consume_entry();

@@ -67,15 +67,4 @@ class Doorbell {
   std::uint64_t queue_bits_ = 0;
 };
 
-// Keeps the loads that follow behind one that saw the adapter's write.
-inline void order_loads_after_device() {
-#if defined(__x86_64__)
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-#elif defined(__aarch64__)
-  asm volatile("dmb oshld" ::: "memory");
-#else
-  __sync_synchronize();
-#endif
-}
-
 }  // namespace verbena::bnxt_re

@@ -21,7 +21,6 @@ class BnxtQp final : public uverbs::KernelQueuePair {
          Parts& parts);
   ~BnxtQp() override;
 
-  [[nodiscard]] std::uint64_t tag() const { return tag_; }
   WorkQueue& sends() { return sends_; }
   WorkQueue& receives() { return receives_; }
   [[nodiscard]] BnxtCq& send_cq() const { return send_cq_; }

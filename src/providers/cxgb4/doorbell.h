@@ -20,15 +20,6 @@ inline void flush_stores() {
 #endif
 }
 
-// Keeps later loads behind an acquiring one that saw the adapter's write.
-inline void order_loads_after_device() {
-#if defined(__aarch64__)
-  asm volatile("dmb oshld" ::: "memory");
-#elif !defined(__x86_64__)
-  __sync_synchronize();
-#endif
-}
-
 class WorkDoorbell {
  public:
   // `place` is the queue's id, masked to those that share the page.

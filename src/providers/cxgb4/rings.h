@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "providers/cxgb4/doorbell.h"
+#include "providers/uverbs/device_order.h"
 
 namespace verbena::cxgb4 {
 
@@ -98,7 +99,7 @@ class CompletionRing {
   }
   [[nodiscard]] const CompletionEntry* written(std::uint32_t index, bool generation) const {
     if ((be64toh(stamp_of(index)) >> 63 != 0) != generation) return nullptr;
-    order_loads_after_device();
+    uverbs::order_loads_after_device();
     return &entry(index);
   }
 

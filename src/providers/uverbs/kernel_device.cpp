@@ -120,7 +120,7 @@ Made<KernelDevice> examine(Providers providers, const std::string& root, const s
       .node_type = *type <= IBV_NODE_RNIC ? static_cast<ibv_node_type>(*type) : IBV_NODE_UNKNOWN,
       .guid = std::bit_cast<__be64>(guid),
       .kernel_index = facts.index};
-  return std::make_unique<KernelDevice>(identity, provider, *abi);
+  return std::make_unique<KernelDevice>(identity, provider);
 }
 
 }  // namespace

@@ -35,11 +35,10 @@ struct Provider {
 
 class KernelDevice final : public Device {
  public:
-  KernelDevice(const Identity& identity, const Provider& provider, std::uint32_t abi_version)
-      : Device(identity), provider_(provider), abi_version_(abi_version) {}
+  KernelDevice(const Identity& identity, const Provider& provider)
+      : Device(identity), provider_(provider) {}
 
   [[nodiscard]] const Provider& provider() const { return provider_; }
-  [[nodiscard]] std::uint32_t abi_version() const { return abi_version_; }
   [[nodiscard]] std::string node_path() const;
 
   Made<Context> open() override { return provider_.open(*this); }
@@ -47,7 +46,6 @@ class KernelDevice final : public Device {
 
  private:
   const Provider& provider_;
-  std::uint32_t abi_version_;
 };
 
 // Looks under $SYSFS_PATH or /sys. Explains each device that it has to leave out.
