@@ -85,6 +85,7 @@ struct Event : rdma_cm_event {
   // The field of rdma_cm_event may hold more than its enumeration.
   [[nodiscard]] unsigned type() const;
   void set_type(unsigned event_type);
+  void turn_into_error(unsigned event_type, Error why);
   void set_private_data(std::span<const std::uint8_t> bytes);
 
   Recipient* recipient = nullptr;     // For a request, the listener.

@@ -19,6 +19,12 @@ unsigned Event::type() const {
 
 void Event::set_type(unsigned event_type) { std::memcpy(&event, &event_type, sizeof event); }
 
+void Event::turn_into_error(unsigned event_type, Error why) {
+  set_type(event_type);
+  status = -why.code;
+  reason = std::move(why);
+}
+
 // Both kinds of parameters start with these two fields.
 void Event::set_private_data(std::span<const std::uint8_t> bytes) {
   std::ranges::copy(bytes, private_data.begin());

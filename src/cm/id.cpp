@@ -3,18 +3,10 @@
 #include <cstring>
 #include <tuple>
 
-#include "core/queue_pair.h"
-
 namespace verbena::cm {
 namespace {
 
 constexpr Subject kIdSubject{.kind = Kind::kDevice, .name = "an rdma_cm_id"};
-
-void turn_into_error(Event& event, unsigned type, Error why) {
-  event.set_type(type);
-  event.status = -why.code;
-  event.reason = std::move(why);
-}
 
 // Says what a synchronous call is to fail with. The kernel gives an event no reason.
 Error failure_of(const Event& event) {
@@ -116,7 +108,7 @@ bool Id::prepare(Event& taken) {
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
       if (Result<void> known = learn_whereabouts().and_then([&] { return check_device(); });
           !known) {
-        turn_into_error(taken, taken.type() + 1, known.error());  // Each one's error follows it.
+        taken.turn_into_error(taken.type() + 1, known.error());  // Each one's error follows it.
       }
       return true;
     case RDMA_CM_EVENT_CONNECT_REQUEST:
@@ -167,26 +159,7 @@ void Id::prepare_response(Event& response) {
   if (done) return response.set_type(RDMA_CM_EVENT_ESTABLISHED);
   static_cast<void>(stop_qp());
   failed_to_connect_ = true;
-  turn_into_error(response, RDMA_CM_EVENT_CONNECT_ERROR, done.error());
-}
-
-bool Id::prepare_membership(Event& joined) {
-  const std::scoped_lock locked(memberships_mutex_);
-  const auto found = memberships_.find(joined.membership);
-  if (found == memberships_.end()) return false;  // It has been left since.
-  Membership& membership = found->second;
-  joined.param.ud.private_data = membership.context;
-  if (joined.type() != RDMA_CM_EVENT_MULTICAST_JOIN || qp == nullptr ||
-      membership.flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER) {
-    return true;
-  }
-  const ibv_ah_attr& path = joined.param.ud.ah_attr;
-  if (Result<void> attached = object_of(qp).attach(path.grh.dgid, path.dlid); !attached) {
-    turn_into_error(joined, RDMA_CM_EVENT_MULTICAST_ERROR, attached.error());
-  } else {
-    membership.attached.emplace(path.grh.dgid, path.dlid);
-  }
-  return true;
+  response.turn_into_error(RDMA_CM_EVENT_CONNECT_ERROR, done.error());
 }
 
 void Id::acknowledge_held_event() {

@@ -1,5 +1,6 @@
 // An rdma_cm_id: what every back end has in common. id.cpp has its life and events, id_address.cpp
-// binding and resolving, id_connection.cpp the handshake, and id_queues.cpp its verbs objects.
+// binding and resolving, id_connection.cpp the handshake, id_multicast.cpp its groups, and
+// id_queues.cpp its verbs objects.
 #pragma once
 
 #include <map>
@@ -104,10 +105,10 @@ class Id final : public rdma_cm_id, public Recipient {
   Result<void> move_qp(ibv_qp* queue_pair, ibv_qp_state state, const Offer* offer = nullptr);
   Result<void> start_qp(const Offer* offer);
   Result<void> stop_qp(ibv_qp_state state = IBV_QPS_ERR);
+  void detach_qp(Membership& membership);  // Under memberships_mutex_.
   Result<void> settle_qp_handles(ibv_qp_init_attr_ex& attr);
   Result<void> create_completion_queues(std::uint32_t sends, std::uint32_t receives);
   void destroy_completion_queues();
-  Result<ibv_xrcd*> default_xrc_domain();
 
   Services& services_;
   std::unique_ptr<Channel> own_channel_;

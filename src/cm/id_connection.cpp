@@ -1,4 +1,4 @@
-// The handshake and multicast groups, with the QP transitions that go with them.
+// The handshake, with the QP transitions that go with it.
 #include <algorithm>
 
 #include "cm/id.h"
@@ -145,35 +145,6 @@ Result<void> Id::disconnect() {
   const bool iwarp = verbs->device->transport_type == IBV_TRANSPORT_IWARP;
   VERBENA_TRY(stop_qp(iwarp ? IBV_QPS_SQD : IBV_QPS_ERR));
   return run([&] { return (*back_end())->disconnect(); });
-}
-
-Result<void> Id::join(const Address& group, std::uint32_t flags, void* user_context) {
-  if (flags >= RDMA_MC_JOIN_FLAG_RESERVED) return fail(EINVAL, "join_flags {} is unknown", flags);
-  Result<BackEnd*> own = back_end();
-  if (!own) return pass_on(own);
-  return run([&] {
-    const std::scoped_lock locked(memberships_mutex_);
-    const std::uint64_t number = ++last_membership_;
-    memberships_.emplace(number, Membership{group, flags, user_context});
-    Result<void> joined = (*own)->join(group, flags, number);
-    if (!joined) memberships_.erase(number);
-    return joined;
-  });
-}
-
-Result<void> Id::leave(const Address& group) {
-  const std::scoped_lock locked(memberships_mutex_);
-  const auto found = std::ranges::find(memberships_, group.gid(),
-                                       [](const auto& entry) { return entry.second.group.gid(); });
-  if (found == memberships_.end()) {
-    return fail(EADDRNOTAVAIL, "the id has not joined {}", group.text());
-  }
-  const auto left = memberships_.extract(found);
-  if (const auto& attached = left.mapped().attached; attached && qp != nullptr) {
-    // The program may have detached it already.
-    static_cast<void>(object_of(qp).detach(attached->first, attached->second));
-  }
-  return (*back_end())->leave(left.key());
 }
 
 }  // namespace verbena::cm

@@ -48,8 +48,6 @@ void Id::destroy_completion_queues() {
   static_cast<void>(destroy_and_forget(send_cq_channel));
 }
 
-Result<ibv_xrcd*> Id::default_xrc_domain() { return services_.xrc_domain(*device_); }
-
 // Checks the domains and CQs that `attr` names, and gives it the id's domains where it has none.
 Result<void> Id::settle_qp_handles(ibv_qp_init_attr_ex& attr) {
   if (qp != nullptr) return fail(EINVAL, "the id has a QP already");
@@ -67,7 +65,7 @@ Result<void> Id::settle_qp_handles(ibv_qp_init_attr_ex& attr) {
   }
   if (qp_type == IBV_QPT_XRC_RECV &&
       ((attr.comp_mask & IBV_QP_INIT_ATTR_XRCD) == 0 || attr.xrcd == nullptr)) {
-    Result<ibv_xrcd*> shared = default_xrc_domain();
+    Result<XrcDomain*> shared = services_.xrc_domain(*device_);
     if (!shared) return pass_on(shared);
     attr.xrcd = *shared;
     attr.comp_mask |= IBV_QP_INIT_ATTR_XRCD;
@@ -118,11 +116,7 @@ Result<void> Id::create_qp(ibv_pd* domain, ibv_qp_init_attr& attr) {
 Result<void> Id::destroy_qp() {
   if (qp != nullptr && !services_.is_parents()) {
     const std::scoped_lock locked(memberships_mutex_);
-    for (auto& [number, membership] : memberships_) {
-      if (const auto attached = std::exchange(membership.attached, std::nullopt)) {
-        static_cast<void>(object_of(qp).detach(attached->first, attached->second));
-      }
-    }
+    for (auto& [number, membership] : memberships_) detach_qp(membership);
   }
   VERBENA_TRY(destroy_and_forget(qp));
   destroy_completion_queues();
@@ -144,7 +138,7 @@ Result<void> Id::create_srq(ibv_srq_init_attr_ex& attr) {
   Result<SharedReceiveQueue*> made = [&]() -> Result<SharedReceiveQueue*> {
     const bool xrc = raw_value(attr.srq_type) == IBV_SRQT_XRC;
     if (xrc && lacks(IBV_SRQ_INIT_ATTR_XRCD, attr.xrcd)) {
-      Result<ibv_xrcd*> shared = default_xrc_domain();
+      Result<XrcDomain*> shared = services_.xrc_domain(*device_);
       if (!shared) return pass_on(shared);
       attr.xrcd = *shared;
     }

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "cm/channel.h"
-#include "cm/protocol/connection.h"
+#include "cm/protocol/refusal.h"
 #include "core/kernel_records.h"
 #include "providers/devices.h"
 

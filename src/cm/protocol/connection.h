@@ -33,9 +33,6 @@ struct News {
   Error reason;                              // Its code is 0 if all is well.
 };
 
-// What the status of a REJ or a SIDR_REP means.
-Error refusal_reason(const wire::CmMessage& refusal);
-
 // As Linux's, which waits 16 times for 4.3 s.
 inline constexpr std::uint8_t kResponseTime = 20;
 inline constexpr std::uint8_t kMaxResends = 15;

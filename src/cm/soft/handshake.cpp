@@ -5,7 +5,6 @@
 
 #include "cm/soft/routes.h"
 #include "cm/soft/soft_id.h"
-#include "transport/response_memory.h"
 #include "wire/grh.h"
 
 namespace verbena::cm {
@@ -21,8 +20,6 @@ constexpr std::uint8_t kTransportExtended = 3;
 constexpr std::uint8_t kExtendedXrc = 1;
 constexpr std::uint16_t kPermissiveLid = 0xffff;
 constexpr std::uint8_t kTargetAckDelay = 15;
-// From other machines, beyond the backlog. More are dropped, and their senders resend.
-constexpr std::size_t kMostWaitingRequests = 1024;
 
 // The peer's depth is what we must answer, and the reverse.
 void describe_message(Event& event, const CmMessage& message) {
@@ -67,10 +64,6 @@ Result<void> fill_private_data(CmMessage& message, const void* data, std::size_t
   return {};
 }
 
-std::uint8_t within_device(std::uint8_t depth) {
-  return std::min<std::uint8_t>(depth, transport::kMaxReadsIn);
-}
-
 }  // namespace
 
 bool SoftId::takes_transport_of(const CmMessage& request) const {
@@ -80,23 +73,6 @@ bool SoftId::takes_transport_of(const CmMessage& request) const {
   }
   return request.transport == kTransportUc ? type_ == IBV_QPT_UC
                                            : request.transport == 0 && type_ == IBV_QPT_RC;
-}
-
-bool SoftId::take_request(Connection& connection) {
-  std::deque<Connection*>& waiting = backlog_->waiting;
-  while (!waiting.empty() && waiting.front()->state() != Step::kRequestReceived) {
-    Connection& abandoned = *waiting.front();
-    waiting.pop_front();
-    abandoned.release();
-  }
-  if (backlog_->room > 0) {
-    announce(connection);
-  } else if (connection.peer().is_remote() && waiting.size() >= kMostWaitingRequests) {
-    return false;
-  } else {
-    waiting.push_back(&connection);
-  }
-  return true;
 }
 
 void SoftId::announce(Connection& connection) {
@@ -125,22 +101,6 @@ void SoftId::announce(Connection& connection) {
   connection.set_owner(*child);
   event->newcomer = std::move(child);
   recipient_->deliver(std::move(event));
-}
-
-void SoftId::leave_backlog() {
-  if (stage_ == Stage::kListening) return;
-  const std::shared_ptr<Backlog> backlog = std::exchange(backlog_, nullptr);
-  if (backlog == nullptr) return;
-  ++backlog->room;
-  while (backlog->listener != nullptr && backlog->room > 0 && !backlog->waiting.empty()) {
-    Connection& next = *backlog->waiting.front();
-    backlog->waiting.pop_front();
-    if (next.state() == Step::kRequestReceived) {
-      backlog->listener->announce(next);
-    } else {
-      next.release();  // Its sender has given up.
-    }
-  }
 }
 
 CmMessage SoftId::make_request(const Offer& offer, const ibv_sa_path_rec& path) const {
@@ -285,55 +245,6 @@ void SoftId::hear(const News& news) {
   } else {
     recipient_->deliver(std::move(event));
   }
-}
-
-Result<QpAttributes> SoftId::qp_attributes(ibv_qp_state state) {
-  const std::scoped_lock locked(manager_.mutex());
-  if (!has_device_) return fail(EINVAL, "the id has no device; resolve an address first");
-  const CmMessage* theirs = nullptr;
-  if (connection_ != nullptr) {
-    theirs = connection_->is_passive() ? &connection_->request() : connection_->reply();
-  }
-  QpAttributes found{.attr = {.port_num = 1},
-                     .mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT};
-  ibv_qp_attr& attr = found.attr;
-  if (is_datagram()) {
-    attr.qkey = RDMA_UDP_QKEY;
-    found.mask |= IBV_QP_QKEY;
-    return found;
-  }
-  if (state == IBV_QPS_INIT) {
-    constexpr unsigned kAnswering = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-    if (connection_ != nullptr) attr.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-    if (theirs != nullptr && theirs->initiator_depth != 0) attr.qp_access_flags |= kAnswering;
-    found.mask |= IBV_QP_ACCESS_FLAGS;
-    return found;
-  }
-  if (theirs == nullptr || !path_ || (state != IBV_QPS_RTR && state != IBV_QPS_RTS)) {
-    return fail(EINVAL,
-                "there are attributes for INIT, and for RTR and RTS once the peer has spoken");
-  }
-  const CmMessage& request = connection_->request();
-  const bool answers = type_ == IBV_QPT_RC || type_ == IBV_QPT_XRC_RECV;
-  const bool asks = type_ == IBV_QPT_RC || type_ == IBV_QPT_XRC_SEND;
-  if (state == IBV_QPS_RTR) {
-    attr = {.path_mtu = static_cast<ibv_mtu>(request.mtu),
-            .rq_psn = psn_,
-            .dest_qp_num = theirs->qp_number | theirs->xrc_target,
-            .ah_attr = address_vector(manager_.device(), *path_),
-            .max_dest_rd_atomic = within_device(theirs->initiator_depth)};
-    found.mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                 (answers ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0);
-    return found;
-  }
-  attr = {.sq_psn = theirs->psn,
-          .max_rd_atomic = within_device(theirs->responder_resources),
-          .timeout = ack_timeout_.value_or(request.ack_timeout),
-          .retry_cnt = request.retry_count,
-          .rnr_retry = theirs->rnr_retry_count};
-  found.mask = IBV_QP_STATE | IBV_QP_SQ_PSN | (asks || answers ? IBV_QP_TIMEOUT : 0) |
-               (asks ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0);
-  return found;
 }
 
 }  // namespace verbena::cm

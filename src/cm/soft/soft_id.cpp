@@ -151,9 +151,7 @@ Result<void> SoftId::resolve_address(const Address& source, const Address& desti
     has_device_ = true;
     stage_ = Stage::kResolved;
   } else {
-    event->set_type(RDMA_CM_EVENT_ADDR_ERROR);
-    event->status = -chosen.error().code;
-    event->reason = chosen.error();
+    event->turn_into_error(RDMA_CM_EVENT_ADDR_ERROR, chosen.error());
   }
   recipient_->deliver(std::move(event));
   return {};

@@ -1,4 +1,5 @@
-// An id of the software device. soft_id.cpp has its addresses, and handshake.cpp its connection.
+// An id of the software device. soft_id.cpp has its addresses, handshake.cpp its connection,
+// backlog.cpp the requests that wait, and qp_attributes.cpp what its QP is to be told.
 #pragma once
 
 #include "cm/back_end.h"
