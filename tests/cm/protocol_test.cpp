@@ -11,6 +11,7 @@ namespace {
 
 using wire::CmKind;
 using wire::CmMessage;
+using Fit = cm::Exchange::Fit;
 using Events = std::vector<rdma_cm_event_type>;
 
 wire::CmBytes captured_datagram(std::size_t frame) {
@@ -222,7 +223,7 @@ TEST_F(CmProtocol, IgnoresMessagesWithTheWrongAddressIdOrQp) {
                           .local_id = reply.local_id,
                           .remote_id = reply.remote_id,
                           .qp_number = 1};
-  client.exchange->receive({client.gid, stranger.gid}, genuine);
+  EXPECT_EQ(client.exchange->receive({client.gid, stranger.gid}, genuine), Fit::kWrongSource);
   client.exchange->port_closed(stranger.gid);
   for (const auto field : {&CmMessage::local_id, &CmMessage::remote_id, &CmMessage::qp_number}) {
     CmMessage forged = genuine;
@@ -230,7 +231,9 @@ TEST_F(CmProtocol, IgnoresMessagesWithTheWrongAddressIdOrQp) {
     client.exchange->receive({client.gid, server.gid}, forged);
   }
   EXPECT_EQ(end.events.size(), 1);
-  client.exchange->receive({client.gid, server.gid}, genuine);
+  const CmMessage late{.kind = CmKind::kReadyToUse, .remote_id = reply.remote_id + 1};
+  EXPECT_EQ(client.exchange->receive({client.gid, server.gid}, late), Fit::kStray);
+  EXPECT_EQ(client.exchange->receive({client.gid, server.gid}, genuine), Fit::kTaken);
   EXPECT_EQ(end.events.back(), RDMA_CM_EVENT_DISCONNECTED);
 }
 

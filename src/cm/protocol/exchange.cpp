@@ -52,13 +52,15 @@ bool Exchange::knows(const Peer& peer, const CmMessage& request) const {
          (answer != answers_.end() && answer->second.transaction == request.transaction);
 }
 
-void Exchange::receive(const Peer& peer, const CmMessage& message) {
-  if (wire::opens_exchange(message.kind)) return receive_request(peer, message);
+Exchange::Fit Exchange::receive(const Peer& peer, const CmMessage& message) {
+  if (wire::opens_exchange(message.kind)) {
+    receive_request(peer, message);
+    return Fit::kTaken;
+  }
   Connection* connection = addressee(peer, message);
   if (connection == nullptr) return answer_stray(peer, message);
   if (wire::is_probe(message)) {
-    if (connection->state_ >= State::kTimeWait) answer_stray(peer, message);
-    return;
+    return connection->state_ >= State::kTimeWait ? answer_stray(peer, message) : Fit::kTaken;
   }
   const ProcessKey process{peer.remote, slot_in(connection->remote_id_)};
   const bool was_open = connection->state_ < State::kTimeWait;
@@ -71,6 +73,7 @@ void Exchange::receive(const Peer& peer, const CmMessage& message) {
       probe(watch->second);
     }
   }
+  return Fit::kTaken;
 }
 
 void Exchange::receive_request(const Peer& peer, const CmMessage& request) {
@@ -102,9 +105,14 @@ Connection* Exchange::addressee(const Peer& peer, const CmMessage& message) {
   return connection.peer_ == peer && is_theirs ? &connection : nullptr;
 }
 
-void Exchange::answer_stray(const Peer& peer, const CmMessage& message) {
-  if (const std::optional<CmMessage> answer = wire::answer_from_nobody(message))
-    send(peer, *answer);
+Exchange::Fit Exchange::answer_stray(const Peer& peer, const CmMessage& message) {
+  const std::optional<CmMessage> answer = wire::answer_from_nobody(message);
+  if (answer) send(peer, *answer);
+  const auto named = connections_.find(message.remote_id);
+  if (named != connections_.end() && named->second.peer_.remote != peer.remote) {
+    return Fit::kWrongSource;
+  }
+  return answer ? Fit::kTaken : Fit::kStray;
 }
 
 void Exchange::sweep(Connection& connection) {

@@ -35,6 +35,13 @@ class Exchange {
     ~Host() = default;
   };
 
+  // What a message was. Repeats and late ones make strays in the ordinary course of things.
+  enum class Fit : std::uint8_t {
+    kTaken,        // Or answered, although it was for no connection.
+    kStray,        // For no connection, and dropped.
+    kWrongSource,  // It names a connection that is with another address.
+  };
+
   Exchange(Host& host, std::uint32_t slot, std::uint64_t guid, std::uint64_t random);
 
   [[nodiscard]] std::uint64_t guid() const { return guid_; }
@@ -46,7 +53,7 @@ class Exchange {
 
   // Whether a request has been here before.
   [[nodiscard]] bool knows(const Peer& peer, const wire::CmMessage& request) const;
-  void receive(const Peer& peer, const wire::CmMessage& message);
+  Fit receive(const Peer& peer, const wire::CmMessage& message);
   void on_timer();
   void peer_ended(std::uint32_t slot);
   void port_closed(const wire::Gid& remote);
@@ -80,7 +87,7 @@ class Exchange {
   Connection& add(const Peer& peer, const wire::CmMessage& request, Connection::State state);
   void receive_request(const Peer& peer, const wire::CmMessage& request);
   Connection* addressee(const Peer& peer, const wire::CmMessage& message);
-  void answer_stray(const Peer& peer, const wire::CmMessage& message);
+  Fit answer_stray(const Peer& peer, const wire::CmMessage& message);
   void remember_answer(const RequestKey& key, const wire::CmMessage& answer);
   void lose_peers(auto is_lost, std::uint16_t status, const Error& reason);
   void update_watch(const Connection& connection);

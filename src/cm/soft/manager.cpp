@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "cm/soft/soft_id.h"
+#include "providers/soft/gateway.h"
 
 namespace verbena::cm {
 namespace {
@@ -15,6 +16,33 @@ std::optional<std::pair<std::uint16_t, Address>> service_of(const wire::Gid& hos
   if (request.service_id >> 32 != 0) return std::nullopt;
   return std::pair(static_cast<std::uint16_t>(request.service_id >> 16),
                    Address(host, static_cast<std::uint16_t>(request.service_id)));
+}
+
+// Why a request that has found its listener is refused all the same.
+struct Objection {
+  std::uint16_t status;
+  std::string reason;
+};
+
+std::optional<Objection> object_to(const Connection& connection, const wire::CmAddresses& named,
+                                   const SoftId& listener, const soft::SoftDevice& device) {
+  const Peer& peer = connection.peer();
+  const wire::CmMessage& request = connection.request();
+  if (named.source != peer.remote || named.destination != peer.local) {
+    return Objection{wire::kRejectGid,
+                     text("it says that it is from {} to {}; is there NAT?",
+                          Address(named.source, 0).text(), Address(named.destination, 0).text())};
+  }
+  if (!listener.takes_transport_of(request)) {
+    return Objection{wire::kRejectTransport, "it is for another type of QP than the listener's"};
+  }
+  if (peer.is_remote() && request.extended_transport != 0) {
+    return Objection{wire::kRejectTransport, "XRC works only within the machine"};
+  }
+  const unsigned largest = peer.is_remote() ? device.mtu() : IBV_MTU_4096;
+  if (connection.is_lookup() || (request.mtu >= IBV_MTU_256 && request.mtu <= largest)) return {};
+  return Objection{wire::kRejectMtu, text("its path MTU is {}, but the link carries 256 to {}",
+                                          128U << request.mtu, 128U << largest)};
 }
 
 // A process that has gone is heard of through peer_ended().
@@ -87,7 +115,23 @@ void SoftManager::receive(const soft::Management::Route& route, const soft::Mana
       if (passed || passed.error().code != ECONNREFUSED) return;
     }
   }
-  exchange_.receive(peer, *message);
+  const Exchange::Fit fit = exchange_.receive(peer, *message);
+  if (fit != Exchange::Fit::kTaken && peer.is_remote()) note_stray(peer, fit);
+}
+
+// As for packets: only a wrong source is explained, since its connection may wait in vain.
+void SoftManager::note_stray(const Peer& peer, Exchange::Fit fit) {
+  const bool is_from_elsewhere = fit == Exchange::Fit::kWrongSource;
+  if (soft::Gateway* gateway = network_.gateway()) {
+    gateway->counters().add(is_from_elsewhere ? stats::NetCounter::kWrongSource
+                                              : stats::NetCounter::kNoSuchQp);
+  }
+  if (!is_from_elsewhere) return;
+  explain({}, fail(EHOSTUNREACH,
+                   "ignored a connection message from {}, since its connection is with another "
+                   "address; does the peer have several?",
+                   Address(peer.remote, 0).text())
+                  .value());
 }
 
 Result<std::uint32_t> SoftManager::slot_for(const Peer& peer, const wire::CmMessage& message) {
@@ -134,22 +178,17 @@ bool SoftManager::admit(Connection& connection) {
   const auto service = service_of(peer.local, request);
   const std::optional<wire::CmAddresses> named = wire::get_addresses(request);
   SoftId* listener = service && named ? ports_.listener(service->first, service->second) : nullptr;
-  std::uint16_t refusal = 0;
-  if (listener == nullptr) {
-    refusal = wire::kRejectNoListener;
-  } else if (named->source != peer.remote || named->destination != peer.local) {
-    refusal = wire::kRejectGid;
-  } else if (!listener->takes_transport_of(request) ||
-             (peer.is_remote() && request.extended_transport != 0)) {
-    refusal = wire::kRejectTransport;
-  } else if (!connection.is_lookup() &&
-             (request.mtu < IBV_MTU_256 ||
-              request.mtu > (peer.is_remote() ? device_.mtu() : IBV_MTU_4096))) {
-    refusal = wire::kRejectMtu;
-  } else {
-    return listener->take_request(connection);
+  std::uint16_t status = wire::kRejectNoListener;
+  if (listener != nullptr) {
+    const std::optional<Objection> objection = object_to(connection, *named, *listener, device_);
+    if (!objection) return listener->take_request(connection);
+    // The program gets no event, and a peer that is not Verbena shows only the number.
+    status = objection->status;
+    explain({}, fail(ECONNREFUSED, "{} refused a connection request from {}: {}",
+                     service->second.text(), Address(peer.remote, 0).text(), objection->reason)
+                    .value());
   }
-  connection.reject({.status = refusal});
+  connection.reject({.status = status});
   connection.release();
   return true;
 }

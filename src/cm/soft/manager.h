@@ -50,6 +50,7 @@ class SoftManager final : soft::Management::Agent, Exchange::Host {
   void thaw(bool in_child) override { ports_.thaw(in_child); }
   // The process that a message from another machine is for, or 0 if that is not known.
   Result<std::uint32_t> slot_for(const Peer& peer, const wire::CmMessage& message);
+  void note_stray(const Peer& peer, Exchange::Fit fit);
 
   Nanoseconds now() override { return read_clock(); }
   void send(const Peer& peer, const wire::CmBytes& bytes) override;
