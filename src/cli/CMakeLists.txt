@@ -18,13 +18,15 @@ add_executable(verbena
   listing_json.cpp
   main.cpp
   option_flags.cpp
-  report_file.cpp
   ps.cpp
+  report_file.cpp
   run.cpp
+  selection.cpp
   subcommands.cpp
   summary.cpp
   supervise.cpp
   survey.cpp
+  table.cpp
   top.cpp
 )
 target_link_libraries(verbena PRIVATE

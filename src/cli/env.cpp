@@ -1,7 +1,4 @@
 // `verbena env`: what `verbena run` would set, for whatever starts programs by other means.
-#include <cstdio>
-#include <cstdlib>
-
 #include "cli/launch.h"
 #include "cli/option_flags.h"
 #include "cli/subcommand.h"
@@ -50,15 +47,13 @@ Result<int> print_environment(const Invocation& invocation) {
   for (const Option& option : options()) names.push_back(option.variable());
   std::string lines;
   for (const std::string& name : names) {
-    const char* value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): one thread.
-    if (value == nullptr || *value == '\0') continue;
+    const std::string value = read_variable(name.c_str());
+    if (value.empty()) continue;
     Result<std::string> line = assignment(name, value);
     if (!line) return pass_on(line);
     lines += *line;
   }
-  if (std::fputs(lines.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    return fail_errno("write the variables");
-  }
+  VERBENA_TRY(print(lines));
   return 0;
 }
 

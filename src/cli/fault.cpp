@@ -123,18 +123,19 @@ Result<std::string> ask_process(int socket, const FaultTarget& target, std::stri
   return fail(ETIMEDOUT, "no answer; if it is stopped, it will take the request when it continues");
 }
 
-void print_rules(unsigned pid, std::string_view lines, bool& has_heading) {
-  const auto print = [](const auto& first, std::span<const std::string_view> rest) {
-    (void)std::puts(
-        text("{:>7} {:>4} {:>10}  {:<9}  {}", first, rest[0], rest[1], rest[2], rest[3]).c_str());
+Result<void> print_rules(unsigned pid, std::string_view lines, bool& has_heading) {
+  std::string table;
+  const auto add_row = [&](const auto& first, std::span<const std::string_view> rest) {
+    table += text("{:>7} {:>4} {:>10}  {:<9}  {}\n", first, rest[0], rest[1], rest[2], rest[3]);
   };
   for (const std::string_view line : split_list(lines, "\n")) {
     const std::vector<std::string_view> fields = split_list(line, "\t");
     if (fields.size() < 4) continue;
     if (!std::exchange(has_heading, true))
-      print("PID", std::to_array<std::string_view>({"ID", "FIRED", "STATE", "RULE"}));
-    print(pid, fields);
+      add_row("PID", std::to_array<std::string_view>({"ID", "FIRED", "STATE", "RULE"}));
+    add_row(pid, fields);
   }
+  return print(table);
 }
 
 Result<int> run_fault(const Invocation& invocation) {
@@ -149,12 +150,10 @@ Result<int> run_fault(const Invocation& invocation) {
   int status = 0;
   bool has_heading = false;
   for (const FaultTarget& target : *targets) {
-    const Result<std::string> lines = ask_process(own, target, *request);
-    if (lines) {
-      print_rules(target.pid, *lines, has_heading);
-    } else {
-      status = complain(text("process {}: {}", target.pid, lines.error().reason));
-    }
+    const Result<void> shown = ask_process(own, target, *request).and_then([&](const auto& lines) {
+      return print_rules(target.pid, lines, has_heading);
+    });
+    if (!shown) status = complain(text("process {}: {}", target.pid, shown.error().reason));
   }
   return status;
 }

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "cli/selection.h"
 #include "cli/survey.h"
 
 namespace verbena::cli {
@@ -25,30 +26,5 @@ struct ReceiveDepth {
   std::uint32_t capacity = 0;
 };
 ReceiveDepth receive_depth(const stats::Snapshot& snapshot, const stats::QpRecord& qp);
-
-// Lines up cells in columns. A note is a line of its own, which sets no width.
-class Table {
- public:
-  // `alignments` has an 'l' or an 'r' for each column.
-  Table(std::string alignments, Words headings)
-      : alignments_(std::move(alignments)), rows_{{std::move(headings), ""}} {}
-
-  void add_row(Words cells) { rows_.push_back({std::move(cells), ""}); }
-  void add_note(std::string note) { rows_.push_back({{}, std::move(note)}); }
-  [[nodiscard]] std::string render(std::string_view indent) const;
-
- private:
-  struct Row {
-    Words cells;
-    std::string note;
-  };
-  std::string alignments_;
-  std::vector<Row> rows_;
-};
-
-// Three digits and a decimal prefix, such as "12.3M".
-std::string abbreviate(double value);
-
-Result<void> print(const std::string& output);
 
 }  // namespace verbena::cli

@@ -1,18 +1,21 @@
 // `verbena ps`.
+#include <chrono>
+#include <thread>
+
 #include "cli/listing.h"
 
 namespace verbena::cli {
 namespace {
 
 // What stays the same for this long counts as stuck.
-constexpr Nanoseconds kObservation = 200 * kMillisecond;
+constexpr std::chrono::milliseconds kObservation{200};
 
 Result<int> list_processes(const Invocation& invocation) {
   Result<Selection> selection = Selection::from(invocation);
   if (!selection) return pass_on(selection);
   Result<Survey> before = Survey::take();
   if (!before) return pass_on(before);
-  if (!before->processes().empty()) sleep_for(kObservation);
+  if (!before->processes().empty()) std::this_thread::sleep_for(kObservation);
   Result<Survey> now = Survey::take();
   if (!now) return pass_on(now);
   for (const std::string& trouble : now->troubles()) complain(trouble);

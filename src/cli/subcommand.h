@@ -58,6 +58,8 @@ struct Subcommand {
 // In the order of the help text.
 std::vector<Subcommand> subcommands();
 
+// On stdout, and at once.
+Result<void> print(const std::string& output);
 // Prints "verbena: <reason>" on stderr, and returns `status`.
 int complain(std::string_view reason, int status = kOurFailure);
 

@@ -44,6 +44,13 @@ std::optional<std::string> Invocation::last(std::string_view flag) const {
   return found.empty() ? std::nullopt : std::optional(found.back());
 }
 
+Result<void> print(const std::string& output) {
+  if (std::fputs(output.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    return fail_errno("write the output");
+  }
+  return {};
+}
+
 int complain(std::string_view reason, int status) {
   (void)std::fputs(text("verbena: {}\n", reason).c_str(), stderr);
   return status;

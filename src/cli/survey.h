@@ -49,23 +49,6 @@ class Survey {
   Words troubles_;
 };
 
-// Which processes the user asked about: the operands are pids, and --fabric names a fabric.
-class Selection {
- public:
-  static Flag fabric_flag();
-  static Result<Selection> from(const Invocation& invocation);
-
-  [[nodiscard]] bool includes(const SurveyedProcess& process) const;
-  // Fails if the survey lacks a process that was named.
-  Result<void> check(const Survey& survey) const;
-
- private:
-  std::vector<int> pids_;
-  std::optional<std::string> fabric_;
-};
-
 bool has_peer(const stats::QpRecord& record);
-
-void sleep_for(Nanoseconds time);
 
 }  // namespace verbena::cli

@@ -3,10 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
+#include <thread>
 
 #include "cli/diagnosis.h"
 #include "cli/listing.h"
+#include "cli/table.h"
 #include "core/names.h"
 #include "core/parsing.h"
 
@@ -128,7 +131,7 @@ Result<int> show_rates(const Invocation& invocation) {
   for (const std::string& trouble : before->troubles()) complain(trouble);
   VERBENA_TRY(selection->check(*before));
   for (std::uint64_t shown = 0; shown < *frames; ++shown) {
-    sleep_for(static_cast<Nanoseconds>(*interval) * kMillisecond);
+    std::this_thread::sleep_for(std::chrono::milliseconds(*interval));
     Result<Survey> now = Survey::take();
     if (!now) return pass_on(now);
     VERBENA_TRY(print(screen({*before, *now, *selection})));

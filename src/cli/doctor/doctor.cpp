@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 #include "cli/doctor/checkup.h"
 #include "cli/launch.h"
@@ -11,16 +10,17 @@ namespace {
 
 using doctor::Finding;
 
-// Returns whether any of them is a problem.
-bool print_findings(const std::string& heading, const doctor::Findings& findings) {
+Result<void> print_findings(const std::string& heading, const doctor::Findings& findings) {
   constexpr std::array kLabels = {"ok", "warning", "problem"};
   std::string lines = heading + '\n';
   for (const Finding& finding : findings) {
     lines += text("  {:9}{}\n", kLabels[static_cast<std::size_t>(finding.verdict)], finding.fact);
     if (!finding.fix.empty()) lines += text("  {:9}fix: {}\n", "", finding.fix);
   }
-  (void)std::fputs(lines.c_str(), stdout);
-  (void)std::fflush(stdout);
+  return print(lines);
+}
+
+bool has_problem(const doctor::Findings& findings) {
   return std::ranges::count(findings, doctor::Verdict::kProblem, &Finding::verdict) != 0;
 }
 
@@ -29,13 +29,15 @@ Result<int> run_doctor(const Invocation& invocation) {
   if (!libraries) return pass_on(libraries);
   VERBENA_TRY(export_options(invocation));
   VERBENA_TRY(select_libraries(*libraries));
-
-  bool is_stopped = print_findings("This machine", doctor::check_machine(*libraries));
+  const doctor::Findings of_machine = doctor::check_machine(*libraries);
+  VERBENA_TRY(print_findings("This machine", of_machine));
+  doctor::Findings of_command;
   if (!invocation.operands.empty()) {
     const std::string& command = invocation.operands.front();
-    is_stopped |= print_findings(quote(command), doctor::check_command(*libraries, command));
+    of_command = doctor::check_command(*libraries, command);
+    VERBENA_TRY(print_findings(quote(command), of_command));
   }
-  return is_stopped ? 1 : 0;
+  return has_problem(of_machine) || has_problem(of_command) ? 1 : 0;
 }
 
 }  // namespace

@@ -3,8 +3,7 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <climits>
-#include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <set>
 
@@ -108,9 +107,8 @@ std::string escape_for_glob(std::string_view literal) {
 }  // namespace
 
 std::string real_path(const std::string& path) {
-  std::string resolved(PATH_MAX, '\0');
-  const char* found = realpath(path.c_str(), resolved.data());
-  return found != nullptr ? found : "";
+  std::error_code ignored;
+  return std::filesystem::canonical(path, ignored);
 }
 
 std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
