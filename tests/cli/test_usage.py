@@ -2,6 +2,7 @@
 
 import pathlib
 import re
+import subprocess
 
 import pytest
 
@@ -71,6 +72,15 @@ def test_a_program_that_cannot_start_gives_the_status_that_a_shell_would(
         verbena, command, status, reason):
     result = verbena.call("run", "--", command)
     assert (result.returncode, result.stderr) == (status, f"verbena: cannot run {reason}\n")
+
+
+@pytest.mark.parametrize("subcommand", ["doctor", "env", "ps"])
+def test_output_that_cannot_be_written_is_a_failure(verbena, subcommand):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(verbena.as_user(verbena.executable, subcommand), stdout=full,
+                                stderr=subprocess.PIPE, text=True, timeout=120)
+    assert result.returncode == OUR_FAILURE
+    assert "cannot write the output: No space left" in result.stderr
 
 
 def test_a_missing_library_stops_the_run(verbena):
