@@ -1,4 +1,4 @@
-verbena_add_pytest(test_install_packages.py test_usage.py)
+verbena_add_pytest(test_install_packages.py test_manual.py test_usage.py)
 
 # The demo's target learns over a socket that a write is complete. That order runs through the other
 # process, where ThreadSanitizer cannot follow it into an instrumented library.
