@@ -54,6 +54,11 @@ void Link::send_notice(const wire::Packet& notice) {
   note_waiters();
 }
 
+void Link::notify(const wire::Packet& notice) {
+  const Locked locked(send_lock_);
+  if (is_open()) send_notice(notice);
+}
+
 std::optional<std::uint32_t> Link::next_waiter() {
   const Locked locked(send_lock_);
   if (!has_waiters() || !has_room()) return std::nullopt;
@@ -136,7 +141,7 @@ void Link::nudge() {
   const Adopted unlock(send_lock_);
   if (peer_ == nullptr || !is_to_another_) return;
   const std::uint64_t cursor = peer_->consumed.load(std::memory_order_relaxed);
-  if (cursor == writer_.written() || (doorbell_->mailbox().sleep & kSleeperMask) != 0) return;
+  if (cursor == writer_.written() || doorbell_->has_sleeper()) return;
   if (std::exchange(nudged_at_, cursor + 1) != cursor + 1) doorbell_->wake_thread();
 }
 

@@ -45,6 +45,9 @@ class Link {
   void forbid_shortcuts() { generation_ |= std::uint64_t{1} << 63; }
   [[nodiscard]] bool is_open() const { return generation() % 2 != 0; }
 
+  // Takes the send lock to send a notice, unless the link has closed.
+  void notify(const wire::Packet& notice);
+
   // --- Sending, on an open link, under send_lock(). ---
   SpinLock& send_lock() { return send_lock_; }
   // Null if there is no room. The last of the ring is kept for small packets.

@@ -13,8 +13,8 @@
 
 namespace verbena::link {
 
-// Changes with anything in this file or in wire/packet.h.
-inline constexpr std::uint32_t kProtocolVersion = 3;
+// Changes with anything in this file, in wire/packet.h or in what the board holds.
+inline constexpr std::uint32_t kProtocolVersion = 4;
 
 // A QP or SRQ number is its process's slot and an index. The first and last slots are never used,
 // which keeps the numbers 0, 1 and 0xffffff out of use.

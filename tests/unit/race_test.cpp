@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -103,10 +104,99 @@ TEST(XrcRecordRace, AGuestNeverUndoesAReset) {
   });
   for (std::uint32_t life = first_life + 1; life < 300'000; ++life) {
     record.reset();
-    const std::uint32_t psn = record.expected_psn();
+    const std::uint32_t psn = record.view().expected_psn;
     ASSERT_TRUE(psn == 0 || psn == life) << psn << " in life " << life;
     ASSERT_EQ(record.life(), life);
   }
+}
+
+TEST(XrcRecordRace, AGuestsFailureCountsOnlyInTheLifeThatItSaw) {
+  link::BoardEntry entry{};
+  soft::XrcRecord record(entry);
+  record.create(1);
+  const soft::XrcRecord::View seen = record.view();
+  record.reset();
+  record.set_connection({.state = IBV_QPS_RTR, .dest_qp = 7});
+  record.set_failed(seen.life);
+  EXPECT_EQ(record.view().connection.state, IBV_QPS_RTR);
+
+  // Neither another guest nor a modification that was already under way hides a failure.
+  record.set_failed(record.life());
+  record.set_expected_psn(record.life(), wire::kPsnMask + 6);
+  record.set_connection({.state = IBV_QPS_RTR, .dest_qp = 8});
+  EXPECT_EQ(record.view().connection.state, IBV_QPS_ERR);
+  EXPECT_EQ(record.view().expected_psn, 5U);
+
+  record.reset();
+  EXPECT_EQ(record.view().connection.state, IBV_QPS_RESET);
+}
+
+// A word of a board, on which another process acts just before a chosen access.
+struct ContestedWord {
+  static inline int accesses_until_rival = -1;
+  static inline std::function<void()> rival;
+
+  static void access() {
+    if (accesses_until_rival >= 0 && accesses_until_rival-- == 0) rival();
+  }
+  // NOLINTNEXTLINE(google-explicit-constructor): it stands in for std::atomic.
+  operator std::uint64_t() const {
+    access();
+    return value;
+  }
+  ContestedWord& operator=(std::uint64_t wanted) {
+    access();
+    value = wanted;
+    return *this;
+  }
+  void operator--() { *this = value - 1; }
+  bool compare_exchange_weak(std::uint64_t& expected, std::uint64_t wanted) {
+    access();
+    if (std::exchange(expected, value) != value) return false;
+    value = wanted;
+    return true;
+  }
+
+  std::uint64_t value = 0;
+};
+using ContestedEntry = std::array<ContestedWord, std::tuple_size_v<link::BoardEntry>>;
+using ContestedRecord = soft::BasicXrcRecord<ContestedEntry>;
+
+// Has `rival` act before each access of `act` in turn, on a target in domain 1 that is connected to
+// the QP whose number is its life. `check` gets what `act` returned.
+template <class Act, class Rival, class Check>
+void for_each_interleaving(Act act, Rival rival, Check check) {
+  for (int place = 0;; ++place) {
+    ContestedEntry entry{};
+    ContestedRecord record(entry);
+    record.create(1);
+    record.set_connection({.dest_qp = record.life()});
+    ContestedWord::rival = [&] { rival(record); };
+    ContestedWord::accesses_until_rival = place;
+    const auto result = act(record);
+    if (std::exchange(ContestedWord::accesses_until_rival, -1) >= 0) return;
+    SCOPED_TRACE(place);
+    check(result);
+  }
+}
+
+TEST(XrcRecordRace, AGuestNeverSeesOneLifesConnectionInAnother) {
+  for_each_interleaving(
+      [](ContestedRecord& record) { return record.view(); },
+      [](ContestedRecord& record) {
+        record.reset();
+        record.set_connection({.dest_qp = record.life()});
+      },
+      [](const ContestedRecord::View& view) { EXPECT_EQ(view.connection.dest_qp, view.life); });
+}
+
+TEST(XrcRecordRace, NoHandleIsAddedToASuccessorInAnotherDomain) {
+  for_each_interleaving([](ContestedRecord& record) { return record.add_handle(1); },
+                        [](ContestedRecord& record) {
+                          record.remove_handle();
+                          record.create(2);
+                        },
+                        [](bool added) { EXPECT_FALSE(added); });
 }
 
 TEST(XrcRecordRace, NoHandleIsLostOrAddedAfterTheLast) {
@@ -115,21 +205,21 @@ TEST(XrcRecordRace, NoHandleIsLostOrAddedAfterTheLast) {
   std::atomic<int> unsound = 0;
   {
     const std::jthread opener = keep_doing([&] {
-      if (!record.add_handle()) return;
+      if (!record.add_handle(1)) return;
       if (!soft::XrcRecord::is_open(entry)) ++unsound;
       record.remove_handle();
     });
     for (int round = 0; round < 300'000; ++round) {
       if (soft::XrcRecord::is_open(entry)) continue;
       record.create(1);
-      ASSERT_TRUE(record.add_handle());
+      ASSERT_TRUE(record.add_handle(1));
       record.remove_handle();
       ASSERT_TRUE(soft::XrcRecord::is_open(entry));
       record.remove_handle();
     }
   }
   EXPECT_EQ(unsound, 0);
-  EXPECT_FALSE(record.add_handle());
+  EXPECT_FALSE(record.add_handle(1));
 }
 
 int statistics_descriptor() {

@@ -1,12 +1,18 @@
 #include "link/ring.h"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <memory>
 #include <random>
 #include <thread>
 #include <vector>
+
+#include "core/descriptor.h"
 
 namespace verbena::link {
 namespace {
@@ -114,6 +120,43 @@ TEST(AckLog, GivesTheLastAckOfEachRunAndRefusesToOverwriteUnreadOnes) {
     ASSERT_FALSE(reader.is_new(AckWord::of(1, 7, 0))) << "a stalled writer's record carried it";
     ASSERT_FALSE(reader.is_new(reader.newest(*pair.writer)));
   }
+}
+
+// A race seldom falls between two stores, so this writer is stopped there: it cannot write its log.
+TEST(AckLog, GivesEachAckOnceItIsLoggedAndNoSooner) {
+  const Descriptor file = Descriptor::adopt(memfd_create("writer", MFD_CLOEXEC), "share").value();
+  ASSERT_EQ(ftruncate(file.get(), sizeof(AckWriter)), 0);
+  const Mapping shared =
+      Mapping::of_file(file.get(), sizeof(AckWriter), PROT_READ | PROT_WRITE).value();
+  const Mapping segment = Mapping::anonymous(sizeof(Segment)).value();
+  AckWriter& writer = *new (shared.as<void>()) AckWriter;
+  writer.append(*segment.as<Segment>(), 7, 1);
+  ASSERT_EQ(mprotect(segment.as<void>(), sizeof(Segment), PROT_READ), 0);
+
+  const auto append_and_die = [&] {
+    prctl(PR_SET_DUMPABLE, 0);
+    static_cast<void>(std::signal(SIGSEGV, SIG_DFL));  // A sanitizer has a handler.
+    writer.append(*segment.as<Segment>(), 7, 2);
+  };
+  EXPECT_DEATH(append_and_die(), "");
+  EXPECT_EQ(writer.latest().psn(), 1U);
+}
+
+TEST(AckLog, GivesEachAckOnceThoughTheWriterReusesItsPlaceAtOnce) {
+  const SegmentPair pair;
+  AckWriter writer;
+  const auto fill = [&] {
+    while (writer.has_room(*pair.reader)) {
+      writer.append(*pair.writer, writer.written() % 2, writer.written());
+    }
+  };
+  fill();
+  std::uint32_t in_order = 0;
+  AckReader().take_until(writer.latest(), *pair.reader, *pair.writer, [&](AckWord ack) {
+    in_order += ack.psn() == in_order ? 1 : 0;
+    fill();
+  });
+  EXPECT_EQ(in_order, kAckLogSize);
 }
 
 TEST(AckLog, GivesEachAckOnceAndInOrderWhetherARecordOrTheLogBringsIt) {

@@ -12,10 +12,10 @@ bool XrcGuests::deliver(link::Link& link, const wire::Arrival& arrival) {
   const wire::Packet& packet = arrival.packet;
   const std::uint32_t target = packet.dest_qp;
   link::Fabric& fabric = network_.fabric();
-  View view;
+  XrcRecord::View view;
   bool advanced = false;
   const Result<void> found = XrcRecord::visit(fabric, target, [&](XrcRecord& record) {
-    view = {record.connection(), record.domain(), record.life(), record.expected_psn()};
+    view = record.view();
     // Before the answer, on which the sender may turn to another process at once.
     advanced = packet.psn == view.expected_psn && arrival.source_qp == view.connection.dest_qp;
     if (!advanced) return;
@@ -48,9 +48,8 @@ bool XrcGuests::deliver(link::Link& link, const wire::Arrival& arrival) {
       guest->connection().state == IBV_QPS_ERR && view.connection.state != IBV_QPS_ERR;
   if (failed || (advanced && responder.expected_psn() == view.expected_psn)) {
     (void)XrcRecord::visit(fabric, target, [&](XrcRecord& record) {
-      if (record.life() != view.life) return;
       record.set_expected_psn(view.life, view.expected_psn);
-      if (failed) record.set_connection(guest->connection());
+      if (failed) record.set_failed(view.life);
     });
   }
   if (const std::optional<ibv_event_type> event = guest->take_event()) {
@@ -60,7 +59,7 @@ bool XrcGuests::deliver(link::Link& link, const wire::Arrival& arrival) {
   return taken;
 }
 
-Engine* XrcGuests::guest_for(std::uint32_t target, const View& view) {
+Engine* XrcGuests::guest_for(std::uint32_t target, const XrcRecord::View& view) {
   if (const auto found = guests_.find(target); found != guests_.end()) {
     if (found->second.life == view.life) return found->second.engine.get();
     dismiss(found->second);
@@ -100,12 +99,10 @@ void XrcGuests::dismiss_stale_guests() {
 }
 
 void XrcGuests::send_event(link::Link& link, std::uint32_t target, std::uint32_t event) {
-  const Locked locked(link.send_lock());
-  if (!link.is_open()) return;
-  link.send_notice({.operation = wire::Operation::kEventNotice,
-                    .service = wire::Service::kXrc,
-                    .dest_qp = target,
-                    .immediate = event});
+  link.notify({.operation = wire::Operation::kEventNotice,
+               .service = wire::Service::kXrc,
+               .dest_qp = target,
+               .immediate = event});
 }
 
 // A guest tells the creator, which has a link with every process that has opened the target.

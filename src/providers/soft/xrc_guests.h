@@ -38,14 +38,8 @@ class XrcGuests {
     std::unique_ptr<Engine> engine;
     std::uint32_t life = 0;
   };
-  struct View {
-    transport::Connection connection;
-    std::uint64_t domain = 0;
-    std::uint32_t life = 0;
-    std::uint32_t expected_psn = 0;
-  };
 
-  Engine* guest_for(std::uint32_t target, const View& view);
+  Engine* guest_for(std::uint32_t target, const XrcRecord::View& view);
   void dismiss(Guest& guest);
   void dismiss_stale_guests();
   static void send_event(link::Link& link, std::uint32_t target, std::uint32_t event);

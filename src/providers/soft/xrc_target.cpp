@@ -13,29 +13,25 @@ class XrcTarget final : public QueuePair {
   // The record already counts this handle.
   XrcTarget(SoftContext& owner, Network& network, std::uint32_t qp_number,
             const ibv_qp_init_attr_ex& attr)
-      : QueuePair(owner, attr), network_(&network), domain_(xrc_domain_id(attr.xrcd)) {
+      : QueuePair(owner, attr), network_(network), domain_(xrc_domain_id(attr.xrcd)) {
     set_qp_number(qp_number);
     network.xrc().add_handle(*this);
   }
 
   Result<void> retire() override {
-    if (network_ == nullptr) return {};
-    network_->xrc().remove_handle(*this);
+    if (is_parents()) return {};
+    network_.xrc().remove_handle(*this);
     (void)with_record([](XrcRecord& record) { record.remove_handle(); });
     context_of(*this).forget_events(*this);
     return {};
-  }
-  void after_fork() override {
-    QueuePair::after_fork();
-    network_ = nullptr;
   }
 
  private:
   template <class Use>
   Result<void> with_record(Use use) {
-    if (network_ == nullptr) return refuse_inherited();
+    if (is_parents()) return refuse_inherited();
     bool ours = false;
-    VERBENA_TRY(XrcRecord::visit(network_->fabric(), number(), [&](XrcRecord& record) {
+    VERBENA_TRY(XrcRecord::visit(network_.fabric(), number(), [&](XrcRecord& record) {
       ours = record.domain() == domain_;
       if (ours) use(record);
     }));
@@ -64,7 +60,7 @@ class XrcTarget final : public QueuePair {
       address_ = attr.ah_attr;
     }
     return with_record([&](XrcRecord& record) {
-      transport::Connection connection = record.connection();
+      transport::Connection connection = record.view().connection;
       if ((*checked & IBV_QP_STATE) != 0) connection.state = attr.qp_state;
       if (connection.state == IBV_QPS_RESET) return record.reset();
       store_attributes(connection, attr, *checked);
@@ -74,17 +70,18 @@ class XrcTarget final : public QueuePair {
   }
 
   Result<ibv_qp_attr> read_attributes(int /*mask*/) override {
-    if (network_ != nullptr) network_->progress().catch_up();
+    if (!is_parents()) network_.progress().catch_up();
     ibv_qp_attr attr{};
     VERBENA_TRY(with_record([&](XrcRecord& record) {
-      attr = load_attributes(record.connection());
-      attr.rq_psn = record.expected_psn();
+      const XrcRecord::View view = record.view();
+      attr = load_attributes(view.connection);
+      attr.rq_psn = view.expected_psn;
     }));
     attr.ah_attr = address_;
     return attr;
   }
 
-  Network* network_;  // Null in a forked child.
+  Network& network_;  // Not for a forked child to use.
   std::uint64_t domain_;
   ibv_ah_attr address_{};
 };
@@ -110,8 +107,7 @@ Made<QueuePair> SoftContext::open_queue_pair(const ibv_qp_open_attr& attr) {
   bool opened = false;
   const auto try_open = [&] {
     return XrcRecord::visit((*joined)->fabric(), attr.qp_num, [&](XrcRecord& record) {
-      opened = attr.qp_num <= wire::kQpNumberMask && record.domain() == xrc_domain_id(attr.xrcd) &&
-               record.add_handle();
+      opened = attr.qp_num <= wire::kQpNumberMask && record.add_handle(xrc_domain_id(attr.xrcd));
     });
   };
   // The first contact with the creator needs its thread to answer.
