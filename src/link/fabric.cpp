@@ -8,9 +8,6 @@
 namespace verbena::link {
 namespace {
 
-// The epoll tag of a link's socket is its slot; all other sockets have this one.
-constexpr std::uint32_t kNoSlot = 0;
-
 void explain_lost_peer(const Error& error) {
   if (error.voice != Voice::kNever) explain({}, error);
 }

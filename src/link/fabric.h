@@ -80,6 +80,9 @@ class Fabric {
   void close_after_fork();
 
  private:
+  // The epoll tag of a link's socket is its slot; all other sockets have this one.
+  static constexpr std::uint32_t kNoSlot = 0;
+
   explicit Fabric(const std::string& name) : directory_(name) {}
   Result<void> start(std::uint32_t random);
   Link& link_for(std::uint32_t slot);
@@ -157,7 +160,7 @@ template <class Ended>
 bool Fabric::tend_sockets(Ended ended) {
   std::vector<std::uint32_t> dead;
   for (const std::uint32_t tag : ready_tags()) {
-    if (tag != 0 && std::ranges::count(dead, tag) == 0 && !is_alive(link_for(tag)))
+    if (tag != kNoSlot && std::ranges::count(dead, tag) == 0 && !is_alive(link_for(tag)))
       dead.push_back(tag);
   }
   // Newcomers before the dead: if both sides connected at once, the greeting that leads to a dead

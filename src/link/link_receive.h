@@ -15,12 +15,10 @@ inline void Link::note_request(const wire::Packet& packet, Reader reader) {
 
 template <class Sink>
 void Link::take_acks(Sink& sink, AckWord last) {
-  const auto take = [&](AckWord ack) { sink.deliver_ack(*this, ack.qp_index(), ack.psn()); };
-  if (ack_reader_.is_next(last)) [[likely]] {
-    ack_reader_.pass_next(*own_);
-    return take(last);
-  }
-  take_logged_acks(sink, last);
+  if (!ack_reader_.is_next(last)) [[unlikely]]
+    return take_logged_acks(sink, last);
+  ack_reader_.pass_next(*own_);
+  sink.deliver_ack(*this, last.qp_index(), last.psn());
 }
 
 template <class Sink>
@@ -108,19 +106,16 @@ bool Link::drain(Sink& sink, Reader reader) {
   const std::uint32_t acks_before = ack_writer_.written();
   constexpr std::size_t kTurn = kRingSize / 2;
   std::size_t taken = 0;
+  PastRing past = PastRing::kRecord;
   do {
-    if (!reader_.has_record(*peer_)) {
-      const PastRing past = look_past_ring(sink, reader, taken == 0);
-      if (past != PastRing::kRecord && taken != 0) break;
-      if (past != PastRing::kRecord) return note_drain(past == PastRing::kAcks);
-    }
+    if (!reader_.has_record(*peer_)) past = look_past_ring(sink, reader, taken == 0);
+    if (past != PastRing::kRecord) break;
     const std::size_t size = take_record(sink, reader);
-    if (size == 0 && taken == 0) [[unlikely]]
-      return note_drain(false);
     if (size == 0) [[unlikely]]
       break;
     taken += size;
   } while (!sink.has_enough() && taken < kTurn);
+  if (taken == 0) return note_drain(past == PastRing::kAcks);
   finish_drain(acks_before);
   return note_drain(true);
 }

@@ -47,8 +47,8 @@ class StoreChooser {
     if (on_trial_) {
       before_trial_ = median;
       streaming_ = !streaming_;
-      windows_left_ =
-          1 + kJudgedWindows;  // The first finds the lines where the other way left them.
+      // The first finds the lines where the other way left them.
+      windows_left_ = 1 + kJudgedWindows;
       return;
     }
     // Where it makes little difference, spare the memory bus.

@@ -18,7 +18,7 @@
 namespace verbena::net {
 namespace {
 
-constexpr std::size_t kIpv4InGid = 12;
+using wire::kIpv4InGid;
 
 std::optional<wire::Gid> parse_address(const std::string& written) {
   wire::Gid address{};

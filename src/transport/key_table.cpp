@@ -1,5 +1,7 @@
 #include "transport/key_table.h"
 
+#include <memory>
+
 #include "core/names.h"
 
 namespace verbena::transport {
@@ -142,7 +144,7 @@ Result<void> KeyTable::bind(const Binding& binding, DomainId domain, std::uint32
   window.grant = {.domain = domain,
                   .iova = (binding.access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : binding.address,
                   .length = binding.length,
-                  .host = grant.host + (binding.address - grant.iova),
+                  .host = reinterpret_cast<std::uintptr_t>(grant.bytes_at(binding.address)),
                   .access = binding.access & kRemote,
                   .mode = grant.mode};
   window.region = &region;
@@ -229,6 +231,8 @@ Failure KeyTable::explain_refusal(const Access& access) const {
 }
 
 void KeyTable::after_fork() {
+  // If another thread was changing the list, the child does without those entries.
+  if (issue_lock_.is_held()) std::construct_at(&free_);
   issue_lock_.reset();
   local_copy_lock_.reset();
   for (std::uint32_t index = 0; index < used_; ++index) {

@@ -30,6 +30,10 @@ struct Grant {
   std::uintptr_t host = 0;  // Where `iova` is in this process.
   unsigned access = 0;
   MemoryMode mode = MemoryMode::kDirect;
+
+  [[nodiscard]] std::byte* bytes_at(std::uint64_t address) const {
+    return reinterpret_cast<std::byte*>(host + (address - iova));
+  }
 };
 
 struct Access {
@@ -140,12 +144,11 @@ class KeyTable {
            covers(grant, access.address, access.length);
   }
   static UserBytes locate(const Grant& grant, const Access& access) {
-    return {reinterpret_cast<std::byte*>(grant.host + (access.address - grant.iova)), grant.mode};
+    return {grant.bytes_at(access.address), grant.mode};
   }
   static bool window_allows(const Entry& entry, const Access& access);
   static void unbind(Entry& window);
   Result<std::uint32_t> issue_key();
-
   std::uint32_t next_random();
 
   std::uint64_t random_;

@@ -1,5 +1,6 @@
 #include "transport/receive_queue.h"
 
+#include <bit>
 #include <cstring>
 
 namespace verbena::transport {
@@ -12,12 +13,12 @@ Result<void> ReceiveQueue::allocate(std::uint32_t capacity, std::uint32_t max_sg
   const std::uint32_t slots = capacity == 0 ? 0 : std::bit_ceil(capacity);
   Result<QueueMemory> memory = QueueMemory::allocate(lender, kind, slots * stride_);
   if (!memory) return pass_on(memory);
-  for (std::uint32_t position = claimed_; position != posted_; ++position) {
+  for (std::uint32_t position = claimed_; position != posted(); ++position) {
     std::memcpy(memory->data() + (position & (slots - 1)) * stride_, &at(position), stride_);
   }
   memory_ = std::move(*memory);
   mask_ = slots - 1;
-  capacity_ = capacity;
+  set_capacity(capacity);
   return {};
 }
 

@@ -1,13 +1,12 @@
-// Posted receives, of a queue pair or shared. Staging and committing work as in SendQueue.
+// Posted receives, of a queue pair or shared.
 #pragma once
 
-#include <atomic>
-#include <bit>
 #include <span>
 #include <vector>
 
 #include "core/domains.h"
 #include "transport/scatter_list.h"
+#include "transport/work_queue.h"
 
 namespace verbena::transport {
 
@@ -47,36 +46,33 @@ struct ClaimedReceive {
   }
 };
 
-class ReceiveQueue {
+class ReceiveQueue : public WorkQueue {
  public:
   // Sets the capacity, keeping what is posted, which must fit. `lender` may be null.
   Result<void> allocate(std::uint32_t capacity, std::uint32_t max_sge, DomainId domain,
                         ProtectionDomain* lender, Kind kind);
 
-  [[nodiscard]] std::uint32_t capacity() const { return capacity_; }
   [[nodiscard]] std::uint32_t max_sge() const { return max_sge_; }
-  [[nodiscard]] std::uint32_t waiting() const { return posted_ - claimed_; }
+  [[nodiscard]] std::uint32_t waiting() const { return posted() - claimed_; }
   // The receive that has `place` others waiting before it.
   [[nodiscard]] const PostedReceive& waiting_at(std::uint32_t place) const {
     return at(claimed_ + place);
   }
-  [[nodiscard]] bool is_full() const {
-    return staged_ - released_.load(std::memory_order_acquire) >= capacity_;
-  }
-  std::atomic<std::uint32_t>& released() { return released_; }
 
   void stage(std::uint64_t wr_id, std::span<const ibv_sge> list) {
-    PostedReceive& slot = at(staged_++);
+    PostedReceive& slot = at(stage_one());
     slot = {wr_id, static_cast<std::uint32_t>(list.size())};
     copy_scatter_list(reinterpret_cast<ibv_sge*>(&slot + 1), list);
   }
-  void commit() { posted_ = staged_; }
-  void clear() { released_ = claimed_ = posted_ = staged_ = 0; }
+  void clear() {
+    claimed_ = 0;
+    clear_counts();
+  }
 
   // Shows `use` the oldest receive and its domain, and takes it off if that returns true.
   template <class Use>
   [[nodiscard]] bool use_next(Use use) {
-    if (claimed_ == posted_ || !use(at(claimed_), domain_)) return false;
+    if (claimed_ == posted() || !use(at(claimed_), domain_)) return false;
     ++claimed_;
     return true;
   }
@@ -89,13 +85,9 @@ class ReceiveQueue {
   QueueMemory memory_;
   DomainId domain_ = nullptr;
   std::size_t stride_ = 0;
-  std::uint32_t capacity_ = 0;
   std::uint32_t max_sge_ = 0;
   std::uint32_t mask_ = 0;
-  std::uint32_t staged_ = 0;
-  std::uint32_t posted_ = 0;
   std::uint32_t claimed_ = 0;
-  std::atomic<std::uint32_t> released_{0};
 };
 
 }  // namespace verbena::transport

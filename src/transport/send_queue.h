@@ -1,17 +1,15 @@
-// Posted send requests, each in a slot of one size.
-//
-// A poster fills slots beyond posted() under its own lock, and commits them under the requester's.
-// A slot is free again once the program has polled a completion at or after it.
+// Posted send requests, each in a slot of one size. A slot is free again once the program has
+// polled a completion at or after it.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 #include <span>
 
 #include "core/domains.h"
 #include "core/queue_pair.h"
 #include "transport/scatter_list.h"
+#include "transport/work_queue.h"
 #include "wire/packet.h"
 
 namespace verbena::transport {
@@ -38,29 +36,17 @@ struct SendEntry {
 };
 static_assert(sizeof(SendEntry) == 64);
 
-class SendQueue {
+class SendQueue : public WorkQueue {
  public:
-  SendQueue() = default;
   // `routed` makes room in each slot for a wire::Routing. `lender` may be null.
   Result<void> allocate(const ibv_qp_cap& capacities, bool routed, ProtectionDomain* lender);
 
-  [[nodiscard]] bool is_full() const {
-    return staged_ - released_.load(std::memory_order_acquire) >= capacity_;
-  }
   // The queue must not be full. The caller adds what only it knows: a route, or a Binding.
   SendEntry& stage(const SendRequest& request, bool signals_all);
-  void commit() { posted_ = staged_; }
-  void discard() { staged_ = posted_; }
-  [[nodiscard]] bool has_staged() const { return staged_ != posted_; }
   // Gives the next request the first slot, so that a QP with little in flight keeps to a few cache
   // lines. Under both locks, with nothing staged and every request completed.
-  void rewind() { origin_ = staged_; }
-  void clear() { released_ = posted_ = staged_ = 0; }
-
-  // Positions count requests ever posted, modulo 2^32.
-  [[nodiscard]] std::uint32_t posted() const { return posted_; }
-  // Whoever hands a completion to the program adds its slots to this.
-  std::atomic<std::uint32_t>& released() { return released_; }
+  void rewind() { origin_ = staged(); }
+  void clear() { clear_counts(); }
 
   [[nodiscard]] SendEntry& at(std::uint32_t position) const {
     const std::size_t slot = (position - origin_) & mask_;
@@ -81,14 +67,10 @@ class SendQueue {
 
  private:
   QueueMemory memory_;
-  std::uint32_t capacity_ = 0;
   std::uint32_t mask_ = 0;
   std::uint32_t stride_ = 0;
   std::uint32_t data_offset_ = 0;
   std::uint32_t origin_ = 0;  // A position that has the first slot.
-  std::uint32_t staged_ = 0;
-  std::uint32_t posted_ = 0;
-  std::atomic<std::uint32_t> released_{0};
 };
 
 // Only what completes a receive can be solicited.
@@ -104,7 +86,7 @@ inline std::uint8_t last_flags_of(const SendRequest& request) {
 inline SendEntry& SendQueue::stage(const SendRequest& request, bool signals_all) {
   const ibv_send_wr& wr = request.wr;
   const Opcode& opcode = request.opcode;
-  SendEntry& entry = at(staged_++);
+  SendEntry& entry = at(stage_one());
   entry.wr_id = wr.wr_id;
   entry.length = static_cast<std::uint32_t>(
       std::min<std::uint64_t>(request.length, std::numeric_limits<std::uint32_t>::max()));

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 namespace verbena::wire {
@@ -32,5 +33,20 @@ class BigEndian {
  private:
   std::array<std::uint8_t, N> bytes_{};
 };
+
+// These two move `at` past a field or a header, which may lie at any alignment.
+template <class T>
+void put_field(std::byte*& at, const T& field) {
+  std::memcpy(at, &field, sizeof field);
+  at += sizeof field;
+}
+
+template <class T>
+T take_field(const std::byte*& at) {
+  T field;
+  std::memcpy(&field, at, sizeof field);
+  at += sizeof field;
+  return field;
+}
 
 }  // namespace verbena::wire

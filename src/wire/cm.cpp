@@ -140,8 +140,7 @@ void visit_fields(auto& message, auto field) {
   }
 }
 
-// In the IP header, an IPv4 address lacks the two 0xff bytes that precede it in a GID.
-constexpr std::size_t kIpv4Offset = 12;
+// The IP header. There an IPv4 address lacks the two 0xff bytes that precede it in a GID.
 constexpr Bits kHeaderVersionBits{0, 0, 4};
 constexpr Bits kIpVersionBits{1, 0, 4};
 constexpr Bits kSourcePortBits{2, 0, 16};
@@ -219,7 +218,7 @@ void put_addresses(CmMessage& request, const CmAddresses& addresses) {
   field(ipv4 ? 4 : 6, kIpVersionBits);
   field(addresses.source_port, kSourcePortBits);
   const auto put = [&](Gid gid, std::size_t offset) {
-    if (ipv4) std::fill_n(gid.begin(), kIpv4Offset, 0);
+    if (ipv4) std::fill_n(gid.begin(), kIpv4InGid, 0);
     field(gid, offset);
   };
   put(addresses.source, kSourceOffset);
@@ -236,7 +235,7 @@ std::optional<CmAddresses> get_addresses(const CmMessage& request) {
   const auto get = [&](std::size_t offset) {
     Gid gid{};
     field(gid, offset);
-    return ip_version == 4 ? ipv4_gid(&gid[kIpv4Offset]) : gid;
+    return ip_version == 4 ? ipv4_gid(&gid[kIpv4InGid]) : gid;
   };
   CmAddresses addresses{get(kSourceOffset), get(kDestinationOffset)};
   field(addresses.source_port, kSourcePortBits);

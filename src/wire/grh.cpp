@@ -7,7 +7,6 @@ namespace verbena::wire {
 namespace {
 
 constexpr std::size_t kIpv4At = 20;
-constexpr std::size_t kIpv4InGid = 12;
 constexpr std::uint8_t kUdpProtocol = 17;
 constexpr std::uint8_t kTransportFollows = 0x1b;
 

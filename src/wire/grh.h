@@ -11,6 +11,9 @@ namespace verbena::wire {
 
 using Grh = std::array<std::uint8_t, 40>;
 
+// Where the four bytes of an IPv4 address start.
+inline constexpr std::size_t kIpv4InGid = 12;
+
 bool is_ipv4(const Gid& gid);
 bool is_multicast(const Gid& gid);
 Gid ipv4_gid(const void* four_bytes);

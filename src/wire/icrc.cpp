@@ -36,7 +36,6 @@ struct CoveredIpv6 {
 };
 constexpr std::size_t kUdpSize = 8;
 constexpr std::size_t kIpv4Size = 20;
-constexpr std::size_t kBaseSize = 12;
 constexpr std::size_t kCongestionOffset = 4;
 
 template <class Ip>
@@ -46,7 +45,7 @@ struct Covered {
   BigEndian<2> destination_port = kRocePort;
   BigEndian<2> length;
   BigEndian<2> checksum = 0xffff;
-  std::array<std::byte, kBaseSize> base{};
+  std::array<std::byte, kBaseHeaderSize> base{};
 };
 
 // It is filled in place: a copy would have to wait for the small stores that made the original.
@@ -55,7 +54,7 @@ CrcHead complete(Covered<Ip>& covered, std::uint16_t source_port,
                  std::span<const std::byte> packet) {
   covered.source_port = source_port;
   covered.length = static_cast<std::uint32_t>(kUdpSize + packet.size());
-  std::memcpy(covered.base.data(), packet.data(), kBaseSize);
+  std::memcpy(covered.base.data(), packet.data(), kBaseHeaderSize);
   covered.base[kCongestionOffset] = std::byte{0xff};
   return std::as_bytes(std::span<const Covered<Ip>, 1>(&covered, 1));
 }
@@ -63,7 +62,8 @@ CrcHead complete(Covered<Ip>& covered, std::uint16_t source_port,
 // `checksum` is given the headers as they are covered, and the rest of the packet but its ICRC.
 template <class Byte, class Checksum>
 std::uint32_t icrc_of(const Envelope& envelope, std::span<Byte> packet, Checksum checksum) {
-  const std::span<Byte> body = packet.subspan(kBaseSize, packet.size() - kBaseSize - kIcrcSize);
+  const std::span<Byte> body =
+      packet.subspan(kBaseHeaderSize, packet.size() - kBaseHeaderSize - kIcrcSize);
   const auto udp_length = static_cast<std::uint32_t>(kUdpSize + packet.size());
   if (!is_ipv4(envelope.destination)) {
     Covered<CoveredIpv6> covered;
@@ -76,8 +76,8 @@ std::uint32_t icrc_of(const Envelope& envelope, std::span<Byte> packet, Checksum
   CoveredIpv4& ip = covered.ip;
   ip.length = udp_length + std::uint32_t{kIpv4Size};
   ip.identification = envelope.identification;
-  std::memcpy(ip.source.data(), &envelope.source[12], ip.source.size());
-  std::memcpy(ip.destination.data(), &envelope.destination[12], ip.destination.size());
+  std::memcpy(ip.source.data(), &envelope.source[kIpv4InGid], ip.source.size());
+  std::memcpy(ip.destination.data(), &envelope.destination[kIpv4InGid], ip.destination.size());
   return checksum(complete(covered, envelope.source_port, packet), body);
 }
 
@@ -116,7 +116,7 @@ void seal(const Envelope& envelope, std::span<std::byte> packet) {
 void fill_and_seal(const Envelope& envelope, std::span<std::byte> packet, std::size_t position,
                    std::span<const std::byte> payload) {
   put_icrc(packet, icrc_of(envelope, packet, [&](CrcHead head, std::span<std::byte> body) {
-             return copy_and_crc32(head, body, position - kBaseSize, payload);
+             return copy_and_crc32(head, body, position - kBaseHeaderSize, payload);
            }));
 }
 

@@ -49,7 +49,6 @@ struct EthernetHeader {
 };
 
 constexpr std::uint8_t kUdp = 17;
-constexpr std::size_t kMappedPrefixSize = 12;
 
 struct Ipv4Header {
   std::uint8_t version_and_length;
@@ -112,20 +111,14 @@ Mac mac_of(const Gid& gid) {
           gid[15]};
 }
 
-template <class Header>
-void append_header(std::byte*& at, const Header& header) {
-  std::memcpy(at, &header, sizeof header);
-  at += sizeof header;
-}
-
 void append_network_headers(const Frame& frame, std::span<const std::byte> packet, std::byte*& at) {
   constexpr std::uint32_t kDoNotFragment = 0x4000;
   const Envelope& envelope = frame.envelope;
   const bool ipv4 = is_ipv4(envelope.destination);
   const auto length = static_cast<std::uint32_t>(sizeof(UdpHeader) + packet.size());
   UdpHeader udp{envelope.source_port, kRocePort, length, 0};
-  append_header(at, EthernetHeader{mac_of(envelope.destination), mac_of(envelope.source),
-                                   ipv4 ? 0x0800U : 0x86ddU});
+  put_field(at, EthernetHeader{mac_of(envelope.destination), mac_of(envelope.source),
+                               ipv4 ? 0x0800U : 0x86ddU});
   if (ipv4) {
     Ipv4Header ip{0x45,
                   frame.traffic_class,
@@ -134,11 +127,10 @@ void append_network_headers(const Frame& frame, std::span<const std::byte> packe
                   kDoNotFragment,
                   frame.hop_limit,
                   kUdp};
-    std::copy_n(&envelope.source[kMappedPrefixSize], ip.source.size(), ip.source.begin());
-    std::copy_n(&envelope.destination[kMappedPrefixSize], ip.destination.size(),
-                ip.destination.begin());
+    std::copy_n(&envelope.source[kIpv4InGid], ip.source.size(), ip.source.begin());
+    std::copy_n(&envelope.destination[kIpv4InGid], ip.destination.size(), ip.destination.begin());
     ip.checksum = InternetChecksum().add_header(ip).value();
-    append_header(at, ip);
+    put_field(at, ip);
   } else {
     Ipv6Header ip{0, length, 0, kUdp, envelope.source, envelope.destination};  // The pseudo-header.
     const std::uint32_t sum = InternetChecksum().add_header(ip).add_header(udp).add(packet).value();
@@ -147,9 +139,9 @@ void append_network_headers(const Frame& frame, std::span<const std::byte> packe
         6U << 28 | std::uint32_t{frame.traffic_class} << 20 | (frame.flow_label & 0xfffff);
     ip.protocol = kUdp;
     ip.hop_limit = frame.hop_limit;
-    append_header(at, ip);
+    put_field(at, ip);
   }
-  append_header(at, udp);
+  put_field(at, udp);
 }
 
 }  // namespace
@@ -167,8 +159,8 @@ std::size_t encode_block(const Frame& frame, std::span<const std::byte> packet, 
   const auto captured = static_cast<std::uint32_t>(at - start);
   at = std::fill_n(at, -captured % 4, std::byte{0});
   const auto length = static_cast<std::uint32_t>(at - out + sizeof(std::uint32_t));
-  append_header(at, length);
-  append_header(out, PacketBlockHeader{{kPacketBlock, length}, 0, {}, captured, captured});
+  put_field(at, length);
+  put_field(out, PacketBlockHeader{{kPacketBlock, length}, 0, {}, captured, captured});
   return length;
 }
 

@@ -17,7 +17,8 @@ struct BaseHeader {
   std::uint8_t ack_request;  // Top bit only.
   BigEndian<3> psn;
 };
-static_assert(sizeof(BaseHeader) == 12 && offsetof(BaseHeader, dest_qp) == kDestQpOffset);
+static_assert(sizeof(BaseHeader) == kBaseHeaderSize &&
+              offsetof(BaseHeader, dest_qp) == kDestQpOffset);
 
 constexpr std::uint8_t kSolicitedBit = 0x80;
 constexpr std::uint8_t kMigratedBit = 0x40;
@@ -141,20 +142,6 @@ std::uint8_t opcode_of(const Packet& packet) {
 
 bool carries_words(Operation operation) {
   return is_atomic(operation) || operation == Operation::kAtomicResponse;
-}
-
-template <class T>
-void put_field(std::byte*& at, const T& field) {
-  std::memcpy(at, &field, sizeof field);
-  at += sizeof field;
-}
-
-template <class T>
-T take_field(const std::byte*& at) {
-  T field;
-  std::memcpy(&field, at, sizeof field);
-  at += sizeof field;
-  return field;
 }
 
 void encode_extensions(const Headers& headers, std::uint8_t extensions, std::byte* at) {

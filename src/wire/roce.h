@@ -12,9 +12,10 @@ namespace verbena::wire {
 
 inline constexpr std::uint16_t kRocePort = 4791;
 inline constexpr std::size_t kMaxMtu = 4096;
+inline constexpr std::size_t kBaseHeaderSize = 12;
 inline constexpr std::size_t kIcrcSize = 4;
 // The most that a packet adds to its payload: the headers of an XRC write with immediate data.
-inline constexpr std::size_t kMaxOverhead = 12 + 4 + 16 + 4 + kIcrcSize;
+inline constexpr std::size_t kMaxOverhead = kBaseHeaderSize + 4 + 16 + 4 + kIcrcSize;
 inline constexpr std::size_t kMaxPacketSize = kMaxMtu + kMaxOverhead;
 inline constexpr std::size_t kDestQpOffset = 5;
 

@@ -2,6 +2,7 @@
 add_executable(unit_tests
   crc32_test.cpp
   crowding_test.cpp
+  event_queue_test.cpp
   fabric_test.cpp
   helpers_test.cpp
   pacer_test.cpp

@@ -46,7 +46,7 @@ void FaultService::start(std::string_view fabric) {
 void FaultService::wake_at(Nanoseconds deadline) {
   if (deadline >= wake_) return;
   wake_ = deadline;
-  network_.timers().add(deadline, kTimer);
+  network_.timers().add(deadline, Timers::kFaults);
 }
 
 // A QP takes up shortcuts only while no rule is in use, so later links need not be told.

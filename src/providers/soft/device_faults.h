@@ -33,9 +33,6 @@ class ContextFaults final : public fault::Victim {
 // Lends the network's thread to the rules: for their clock, and for `verbena fault`.
 class FaultService final : public fault::Alarm {
  public:
-  // In the timers, where no QP has this number.
-  static constexpr std::uint32_t kTimer = 2;
-
   explicit FaultService(Network& network) : network_(network) {}
   ~FaultService();
   FaultService(const FaultService&) = delete;

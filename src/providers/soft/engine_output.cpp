@@ -190,8 +190,7 @@ void Engine::notify_drop(const wire::Packet& notice) {
     return;
   }
   release_output();
-  const Locked locked(arrival_link_->send_lock());
-  arrival_link_->send_notice(notice);
+  arrival_link_->notify(notice);
 }
 
 }  // namespace verbena::soft

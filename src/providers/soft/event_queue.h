@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -94,7 +95,13 @@ class EventQueue {
 
   // The child gets a descriptor of its own under the same number, and none of the parent's events.
   void after_fork() {
-    lock_.reset();
+    if (lock_.is_held()) {
+      // Another thread was changing them, so they are not even to be freed.
+      std::construct_at(&events_);
+      std::construct_at(&bells_);
+      lock_.reset();
+    }
+    for (const Queued& queued : events_) queued.count->queued() = 0;
     events_.clear();
     bells_.clear();
     callers_ = 0;

@@ -217,12 +217,10 @@ void Gateway::answer_probe(net::Port& port, const net::Steering::Probe& probe) {
   port.steering().note_asker(probe.asker);
   link::Link* link = network_.fabric().reach(probe.asker).value_or(nullptr);
   if (link == nullptr) return;
-  const Locked locked(link->send_lock());
-  if (!link->is_open()) return;
-  link->send_notice({.operation = wire::Operation::kSocketNotice,
-                     .service = wire::Service::kUc,
-                     .immediate = wire::is_ipv4(port.address()) ? 1U : 0U,
-                     .key = probe.place});
+  link->notify({.operation = wire::Operation::kSocketNotice,
+                .service = wire::Service::kUc,
+                .immediate = wire::is_ipv4(port.address()) ? 1U : 0U,
+                .key = probe.place});
 }
 
 bool Gateway::receive_from_sibling(link::Link& link, const wire::Arrival& arrival) {

@@ -6,8 +6,8 @@
 
 namespace verbena::soft {
 
-inline constexpr int kMaxQueuePairs =
-    16'000;  // The other numbers serve XRC, and rest between uses.
+// The other numbers serve XRC, and rest between uses.
+inline constexpr int kMaxQueuePairs = 16'000;
 inline constexpr int kMaxRequests = 16'384;
 inline constexpr int kMaxScatterEntries = 30;
 inline constexpr std::uint32_t kMaxInlineSize = 512;

@@ -56,11 +56,9 @@ Result<void> Management::send(const Route& route, const Mad& mad, bool corrupt) 
 void Management::report_loss(std::uint32_t slot) {
   link::Link* link = network_.fabric().reach(slot % link::kSlotCount).value_or(nullptr);
   if (link == nullptr) return;
-  const Locked locked(link->send_lock());
-  if (!link->is_open()) return;
-  link->send_notice({.operation = wire::Operation::kDropNotice,
-                     .service = wire::Service::kUd,
-                     .dest_qp = wire::kManagementQp});
+  link->notify({.operation = wire::Operation::kDropNotice,
+                .service = wire::Service::kUd,
+                .dest_qp = wire::kManagementQp});
 }
 
 std::string Management::agent_topic(const wire::Gid& address) {
@@ -153,8 +151,8 @@ bool Management::deliver(std::uint32_t from_slot, const wire::Arrival& arrival) 
 
 // Any process that shares the RoCE port may get a connection message. What is dropped is resent.
 void Management::relay(const Route& route, const Mad& mad) {
-  constexpr Nanoseconds kSearchInterval =
-      10 * kMillisecond;  // A search takes a millisecond or two.
+  // A search takes a millisecond or two.
+  constexpr Nanoseconds kSearchInterval = 10 * kMillisecond;
   const NoCancel no_cancel;
   const link::Directory& directory = network_.fabric().directory();
   std::uint32_t slot = known_agent_;
@@ -176,7 +174,7 @@ void Management::relay(const Route& route, const Mad& mad) {
 void Management::wake_at(Nanoseconds deadline) {
   const Locked locked(lock_);
   if (deadline >= wake_) return;
-  network_.timers().add(deadline, wire::kManagementQp);
+  network_.timers().add(deadline, Timers::kManagement);
   wake_ = deadline;
 }
 

@@ -68,7 +68,7 @@ class Management {
   // Asks for a call of on_timer() at that time. That call forgets all later requests.
   void wake_at(Nanoseconds deadline);
 
-  // --- For Network, which knows us as wire::kManagementQp. ---
+  // --- For Network. Links know us as wire::kManagementQp. ---
   // False if it is no management datagram.
   bool deliver(std::uint32_t from_slot, const wire::Arrival& arrival);
   void resume();

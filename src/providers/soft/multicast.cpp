@@ -98,8 +98,8 @@ void Groups::forget_members() {
 
 void Groups::close_after_fork() {
   join_news_.close();
-  if (!lock_.try_lock())
-    return;  // Another thread was changing the map, which is then not to be read.
+  // If another thread was changing the map, it is not to be read.
+  if (!lock_.try_lock()) return;
   for (auto& [group, joined] : joined_) joined.name.close();
 }
 

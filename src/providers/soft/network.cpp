@@ -100,8 +100,7 @@ void refuse_delivery(link::Link& link, const wire::Arrival& arrival, wire::DropC
                      std::uint32_t detail) {
   const wire::Packet& packet = arrival.packet;
   if (!wire::is_request(packet.operation) || !wire::is_reliable(packet.service)) return;
-  const Locked locked(link.send_lock());
-  link.send_notice(transport::drop_notice(arrival.source_qp, packet.psn, cause, detail));
+  link.notify(transport::drop_notice(arrival.source_qp, packet.psn, cause, detail));
 }
 
 std::uint64_t random_bits() {
@@ -204,10 +203,14 @@ void Network::end_link(link::Link& link) {
 
 void Network::run_timers() {
   if (gateway_) gateway_->poll(link::Reader::kSleeper);  // The answer may be waiting.
-  for (const std::uint32_t qp_number : timers_.take_due()) {
-    if (qp_number == wire::kManagementQp) management_.on_timer();
-    if (qp_number == FaultService::kTimer) faults_.on_timer();
-    queue_pairs_.visit(qp_number, [](Engine& engine) { engine.on_timer(); });
+  for (const std::uint32_t owner : timers_.take_due()) {
+    if (owner == Timers::kManagement) {
+      management_.on_timer();
+    } else if (owner == Timers::kFaults) {
+      faults_.on_timer();
+    } else {
+      queue_pairs_.visit(owner, [](Engine& engine) { engine.on_timer(); });
+    }
   }
 }
 

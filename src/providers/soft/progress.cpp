@@ -213,7 +213,7 @@ void Progress::leave_ports_to_polls() {
   if (network_.gateway() == nullptr) return;
   const Locked locked(sleep_lock_);
   // The program may have armed a CQ since we found it polling.
-  if ((network_.fabric().doorbell().mailbox().sleep & link::kSleeperMask) != 0) return;
+  if (network_.fabric().doorbell().has_sleeper()) return;
   for (const auto& port : network_.ports()) port->leave_to_polls();
 }
 

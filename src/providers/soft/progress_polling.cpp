@@ -79,7 +79,7 @@ void Progress::hand_to_thread() {
 
 void Progress::expect_sleep() {
   polls_since_arming_ = 0;
-  if ((network_.fabric().doorbell().mailbox().sleep & link::kSleeperMask) == 0) hand_to_thread();
+  if (!network_.fabric().doorbell().has_sleeper()) hand_to_thread();
 }
 
 void Progress::catch_up() {

@@ -36,9 +36,7 @@ bool is_small_message(const transport::SendEntry& entry) {
     // With no link's lock held, the copy may outlast the key. It is then never asked for.
     const Result<transport::Grant> grant = engine.keys().region_grant(access);
     if (!grant || grant->mode != MemoryMode::kGuarded) return false;
-    copies[count++] = {
-        .user = reinterpret_cast<std::byte*>(grant->host + (piece.addr - grant->iova)),
-        .size = piece.length};
+    copies[count++] = {.user = grant->bytes_at(piece.addr), .size = piece.length};
     return true;
   };
   std::uint32_t position = requester.first_unsent();

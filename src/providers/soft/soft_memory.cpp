@@ -136,8 +136,7 @@ Result<void> SoftContext::prefetch(ProtectionDomain& domain, ibv_advise_mr_advic
       return fail(EPERM, "lkey {:#x} does not grant IBV_ACCESS_LOCAL_WRITE", range.lkey);
     }
     if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) continue;
-    VERBENA_TRY(populate(reinterpret_cast<void*>(grant->host + (range.addr - grant->iova)),
-                         range.length, writes));
+    VERBENA_TRY(populate(grant->bytes_at(range.addr), range.length, writes));
   }
   return {};
 }

@@ -32,7 +32,7 @@ wire::Service service_of(ibv_qp_type type) {
 SoftQueuePair::SoftQueuePair(SoftContext& owner, Network& network, std::uint32_t qp_number,
                              const ibv_qp_init_attr_ex& attr)
     : QueuePair(owner, attr),
-      network_(&network),
+      network_(network),
       lock_(network.queue_pairs().lock_of(qp_number)),
       engine_(network, qp_number,
               {.owner = this,
@@ -77,22 +77,22 @@ void SoftQueuePair::purge_completions() {
 }
 
 Result<void> SoftQueuePair::retire() {
-  if (network_ == nullptr) return {};
-  if (type() == IBV_QPT_UD) VERBENA_TRY(network_->groups().release(number(), owner().is_closing()));
+  if (is_parents()) return {};
+  if (type() == IBV_QPT_UD) VERBENA_TRY(network_.groups().release(number(), owner().is_closing()));
   // A CM message of this process does not take the lane, and must not pass what was sent on it.
-  if (soft_queue(qp_base.send_cq)->lanes() != 0) network_->progress().catch_up();
+  if (soft_queue(qp_base.send_cq)->lanes() != 0) network_.progress().catch_up();
   {
     const Locked locked(lock_);
     engine_.enter(IBV_QPS_RESET);
   }
-  network_->queue_pairs().release(number());
+  network_.queue_pairs().release(number());
   purge_completions();
   context_of(*this).forget_events(*this);
   return {};
 }
 
 Result<link::Link*> SoftQueuePair::reach(std::uint32_t dest_qp) {
-  link::Fabric& fabric = network_->fabric();
+  link::Fabric& fabric = network_.fabric();
   if (link::slot_of(dest_qp) != fabric.slot() || (type() != IBV_QPT_RC && type() != IBV_QPT_UC)) {
     return fabric.reach(link::slot_of(dest_qp));
   }
@@ -134,9 +134,9 @@ Result<void> SoftQueuePair::set_remote_address(const ibv_qp_attr& attr, int mask
 }
 
 Result<void> SoftQueuePair::apply(const ibv_qp_attr& asked, int mask) {
-  if (network_ == nullptr) return refuse_inherited();
+  if (is_parents()) return refuse_inherited();
   // What arrived before this call belongs to the old state.
-  network_->progress().catch_up();
+  network_.progress().catch_up();
   const Locked locked(lock_);
   ibv_qp_attr attr = asked;
   // Programs copy this from the peer, and another kind of device may allow more. Fewer is safe.
@@ -155,7 +155,7 @@ Result<void> SoftQueuePair::apply(const ibv_qp_attr& asked, int mask) {
   if ((mask & IBV_QP_AV) != 0) VERBENA_TRY(set_address(attr, mask));
 
   store_attributes(connection, attr, mask);
-  if ((mask & IBV_QP_AV) != 0) describe_path(*this, address_, engine_, network_->tap());
+  if ((mask & IBV_QP_AV) != 0) describe_path(*this, address_, engine_, network_.tap());
   if ((mask & IBV_QP_RQ_PSN) != 0) endpoint.responder().start(attr.rq_psn);
   if ((mask & IBV_QP_SQ_PSN) != 0) endpoint.requester().start(attr.sq_psn);
   if (state != connection.state) {
@@ -171,8 +171,8 @@ Result<void> SoftQueuePair::apply(const ibv_qp_attr& asked, int mask) {
 }
 
 Result<ibv_qp_attr> SoftQueuePair::read_attributes(int /*mask*/) {
-  if (network_ == nullptr) return refuse_inherited();
-  network_->progress().catch_up();
+  if (is_parents()) return refuse_inherited();
+  network_.progress().catch_up();
   const Locked locked(lock_);
   transport::Endpoint<Engine>& endpoint = engine_.endpoint();
   ibv_qp_attr attr = load_attributes(engine_.connection());

@@ -26,13 +26,9 @@ class SoftQueuePair final : public QueuePair, public AuditedQueuePair {
   Engine& engine() { return engine_; }
 
   Result<void> retire() override;
-  void after_fork() override {
-    QueuePair::after_fork();
-    network_ = nullptr;
-  }
   void announce(const SendingTerms& terms) override;
   void catch_up() override {
-    if (network_ != nullptr) network_->progress().catch_up();
+    if (!is_parents()) network_.progress().catch_up();
   }
 
  private:
@@ -62,15 +58,15 @@ class SoftQueuePair final : public QueuePair, public AuditedQueuePair {
   Result<void> apply(const ibv_qp_attr& asked, int mask) override;
   Result<ibv_qp_attr> read_attributes(int mask) override;
   Result<void> join_group(const ibv_gid& group, std::uint16_t /*lid*/) override {
-    if (network_ == nullptr) return refuse_inherited();
-    return network_->groups().join(to_wire(group), number());
+    if (is_parents()) return refuse_inherited();
+    return network_.groups().join(to_wire(group), number());
   }
   Result<void> leave_group(const ibv_gid& group, std::uint16_t /*lid*/) override {
-    if (network_ == nullptr) return refuse_inherited();
-    return network_->groups().leave(to_wire(group), number());
+    if (is_parents()) return refuse_inherited();
+    return network_.groups().leave(to_wire(group), number());
   }
 
-  Network* network_;  // Null in a forked child.
+  Network& network_;  // Not for a forked child to use.
   SpinLock& lock_;
   // What the program last set, which posting can read without `lock_`. The real state may have
   // moved on to an error, where posting is allowed all the same.

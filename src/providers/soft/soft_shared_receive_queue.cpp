@@ -18,14 +18,14 @@ Made<SharedReceiveQueue> SoftContext::make_shared_receive_queue(ibv_srq_init_att
 SoftSharedReceiveQueue::SoftSharedReceiveQueue(SoftContext& owner, Network& network,
                                                const ibv_srq_init_attr_ex& attr)
     : SharedReceiveQueue(owner, attr),
-      network_(&network),
+      network_(network),
       xrc_domain_(is_xrc() ? xrc_domain_id(attr.xrcd) : 0),
       completion_queue_(soft_queue(attr.cq)) {}
 
 Result<void> SoftSharedReceiveQueue::open(const ibv_srq_attr& capacities) {
   VERBENA_TRY(queue_.allocate(capacities.max_wr, capacities.max_sge, domain(), &object_of(pd),
                               Kind::kSharedReceiveQueue));
-  NumberTable<SoftSharedReceiveQueue>& table = network_->shared_queues();
+  NumberTable<SoftSharedReceiveQueue>& table = network_.shared_queues();
   return table.reserve("SRQ", [](std::uint32_t) { return false; }).map([&](std::uint32_t reserved) {
     set_number(reserved);
     record_->number = reserved;
@@ -36,14 +36,9 @@ Result<void> SoftSharedReceiveQueue::open(const ibv_srq_attr& capacities) {
 }
 
 Result<void> SoftSharedReceiveQueue::retire() {
-  if (network_ != nullptr) network_->shared_queues().release(number());
+  if (!is_parents()) network_.shared_queues().release(number());
   context_of(*this).forget_events(*this);
   return {};
-}
-
-void SoftSharedReceiveQueue::after_fork() {
-  SharedReceiveQueue::after_fork();
-  network_ = nullptr;
 }
 
 Result<void> SoftSharedReceiveQueue::stage_receive(const ibv_recv_wr& request) {
@@ -74,7 +69,7 @@ void SoftSharedReceiveQueue::report_limit() {
 }
 
 Result<ibv_srq_attr> SoftSharedReceiveQueue::query() {
-  if (network_ == nullptr) return refuse_inherited();
+  if (is_parents()) return refuse_inherited();
   const Locked locked(lock());
   return ibv_srq_attr{queue_.capacity(), queue_.max_sge(), limit_};
 }

@@ -36,7 +36,6 @@ class SoftSharedReceiveQueue final : public SharedReceiveQueue {
 
   Result<ibv_srq_attr> query() override;
   Result<void> retire() override;
-  void after_fork() override;
 
  private:
   Result<void> stage_receive(const ibv_recv_wr& request) override;
@@ -45,7 +44,7 @@ class SoftSharedReceiveQueue final : public SharedReceiveQueue {
   [[gnu::noinline]] void report_limit();
   Result<void> apply(ibv_srq_attr& attr, int mask) override;
 
-  Network* network_;  // Null in a forked child.
+  Network& network_;  // Not for a forked child to use.
   SpinLock* lock_ = nullptr;
   std::uint64_t xrc_domain_;
   SoftCompletionQueue* completion_queue_;

@@ -81,7 +81,7 @@ void Tap::arriving(const link::Link& link, const wire::Arrival& arrival) {
 }
 
 void Tap::arriving(const net::Incoming& incoming) {
-  constexpr std::size_t kShortestPacket = 12 + wire::kIcrcSize;
+  constexpr std::size_t kShortestPacket = wire::kBaseHeaderSize + wire::kIcrcSize;
   if (net::Steering::as_probe(incoming)) return;
   wire::Frame frame{incoming.envelope, incoming.traffic_class, incoming.hop_limit};
   // A socket does not show the identification, but an intact packet's ICRC does.

@@ -16,9 +16,9 @@ void Timers::set_descriptor() {
   timerfd_settime(timerfd_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-void Timers::add(Nanoseconds deadline, std::uint32_t qp_number) {
+void Timers::add(Nanoseconds deadline, std::uint32_t owner) {
   const Locked locked(lock_);
-  timers_.emplace(deadline, qp_number);
+  timers_.emplace(deadline, owner);
   if (timers_.top().first == deadline) set_descriptor();
 }
 

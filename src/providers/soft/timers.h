@@ -1,4 +1,4 @@
-// The QPs' deadlines, behind one descriptor that becomes readable at the earliest.
+// Deadlines, behind one descriptor that becomes readable at the earliest.
 #pragma once
 
 #include <queue>
@@ -12,12 +12,16 @@ namespace verbena::soft {
 
 class Timers {
  public:
+  // An owner is a QP's number or one of these, which are in slot 0 and so are no QP's.
+  static constexpr std::uint32_t kManagement = 1;
+  static constexpr std::uint32_t kFaults = 2;
+
   Result<void> open();
   [[nodiscard]] int descriptor() const { return timerfd_.get(); }
   void close_after_fork() { timerfd_.close(); }
 
-  // There is no cancelling: a QP ignores a call that it no longer needs.
-  void add(Nanoseconds deadline, std::uint32_t qp_number);
+  // There is no cancelling: an owner ignores a call that it no longer needs.
+  void add(Nanoseconds deadline, std::uint32_t owner);
   std::vector<std::uint32_t> take_due();
 
  private:
