@@ -88,7 +88,7 @@ void Exchange::receive_request(const Peer& peer, const CmMessage& request) {
   if (host_.admit(connection)) return;
   connection.enter(State::kClosed);
   passive_ids_.erase(key);
-  connections_.erase(std::uint32_t{connection.id_});
+  forget(connection.id_);
 }
 
 Connection* Exchange::addressee(const Peer& peer, const CmMessage& message) {
@@ -129,7 +129,7 @@ void Exchange::sweep(Connection& connection) {
           answered ? last : connection.addressed(CmKind::kReject, {.status = wire::kRejectStale}));
     }
   }
-  connections_.erase(std::uint32_t{connection.id_});
+  forget(connection.id_);
 }
 
 void Exchange::remember_answer(const RequestKey& key, const CmMessage& answer) {

@@ -85,6 +85,8 @@ class Exchange {
   void sweep(Connection& connection);
 
   Connection& add(const Peer& peer, const wire::CmMessage& request, Connection::State state);
+  // By value, since the caller's copy lies in what is erased.
+  void forget(std::uint32_t id) { connections_.erase(id); }
   void receive_request(const Peer& peer, const wire::CmMessage& request);
   Connection* addressee(const Peer& peer, const wire::CmMessage& message);
   Fit answer_stray(const Peer& peer, const wire::CmMessage& message);
