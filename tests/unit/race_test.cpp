@@ -137,7 +137,8 @@ struct ContestedWord {
   static inline std::function<void()> rival;
 
   static void access() {
-    if (accesses_until_rival >= 0 && accesses_until_rival-- == 0) rival();
+    if (accesses_until_rival < 0) return;
+    if (accesses_until_rival-- == 0) rival();
   }
   // NOLINTNEXTLINE(google-explicit-constructor): it stands in for std::atomic.
   operator std::uint64_t() const {
