@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/explain.h"
+#include "core/hash.h"
 
 namespace verbena::capture {
 namespace {
@@ -15,11 +16,8 @@ void explain_stop(const std::string& path, const Error& why) {
                   .value());
 }
 
-// FNV-1a.
 std::uint64_t fact_of(const wire::Gid& address) {
-  std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
-  for (const std::uint8_t byte : address) hash = (hash ^ byte) * 0x100'0000'01b3;
-  return hash;
+  return stable_hash(std::as_bytes(std::span(address)));
 }
 
 }  // namespace

@@ -98,6 +98,7 @@ void Context::reset_all_after_fork() {
     if (open->shared_budget_ != nullptr) open->shared_budget_->after_fork();
     open->after_fork();
     for (Object* object = open->newest_; object != nullptr; object = object->older_) {
+      object->is_in_shared_budget_ = false;
       object->after_fork();
     }
   }
@@ -109,7 +110,8 @@ void Context::enlist(Object& object) {
   if (auditor() != nullptr) auditor()->created(object);
   ++tallies_[static_cast<std::size_t>(object.kind_)].live;
   const std::scoped_lock locked(lists_mutex);
-  if (shared_budget_ != nullptr) shared_budget_->add(object.kind_, 1);
+  object.is_in_shared_budget_ = shared_budget_ != nullptr;
+  if (object.is_in_shared_budget_) shared_budget_->add(object.kind_, 1);
   object.older_ = std::exchange(newest_, &object);
   if (object.older_ != nullptr) object.older_->newer_ = &object;
 }
@@ -118,7 +120,7 @@ void Context::delist(Object& object) {
   if (auditor() != nullptr) auditor()->destroyed(object);
   --tallies_[static_cast<std::size_t>(object.kind_)].live;
   const std::scoped_lock locked(lists_mutex);
-  if (shared_budget_ != nullptr) shared_budget_->add(object.kind_, -1);
+  if (object.is_in_shared_budget_) shared_budget_->add(object.kind_, -1);
   (object.newer_ != nullptr ? object.newer_->older_ : newest_) = object.older_;
   if (object.older_ != nullptr) object.older_->newer_ = object.newer_;
 }
@@ -166,8 +168,9 @@ Result<void> Context::check_budget(Kind kind, int limit, Figure figure) const {
   }
   if (profile_ == nullptr || !(*profile_)[figure]) return {};
   const std::int64_t elsewhere = shared_budget_->held_by_others(kind);
-  const std::int64_t allowed = profile_->cap(figure, live + elsewhere + 1);
-  if (live + elsewhere < allowed) return {};
+  const std::int64_t in_all = shared_budget_->held_here(kind) + elsewhere;
+  const std::int64_t allowed = profile_->cap(figure, in_all + 1);
+  if (in_all < allowed) return {};
   return fail(
       ENOMEM,
       "all {} that {} allows in profile {} exist, {} of them in the device's other contexts "

@@ -69,6 +69,7 @@ class Object {
 
   Context& owner_;
   Kind kind_;
+  bool is_in_shared_budget_ = false;  // One that a forked child inherits is in its parent's.
   std::uint32_t number_;
   std::atomic<std::uint32_t> users_{0};
   std::array<std::atomic<Object*>, 5> used_{};  // A QP has the most: PD, XRCD, two CQs and an SRQ.

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
+
+#include "core/hash.h"
 
 namespace verbena {
 namespace {
@@ -23,10 +26,8 @@ struct LockedRange {
   std::int64_t end;
 };
 
-// FNV-1a, since processes with different builds must agree.
 std::int64_t hash_of_device(std::string_view name) {
-  std::uint64_t hash = 0xcbf2'9ce4'8422'2325;
-  for (const unsigned char c : name) hash = (hash ^ c) * 0x100'0000'01b3;
+  const std::uint64_t hash = stable_hash(std::as_bytes(std::span(name)));
   return static_cast<std::int64_t>((hash ^ (hash >> 32)) % (std::uint64_t{1} << kDeviceBits));
 }
 
@@ -78,11 +79,9 @@ void SharedBudget::take_seat() {
 }
 
 void SharedBudget::add(Kind kind, int change) {
-  std::int64_t& held = held_[static_cast<std::size_t>(kind)];
-  if (held + change < 0) return;
-  const std::int64_t position = std::min(held, held + change);
-  held += change;
-  if (inode_ && held < (1 << kCountBits)) {
+  const std::int64_t before = held_[static_cast<std::size_t>(kind)].fetch_add(change);
+  const std::int64_t position = std::min(before, before + change);
+  if (inode_ && position + 1 < (1 << kCountBits)) {
     lock(change > 0 ? F_RDLCK : F_UNLCK, offset(kind, seat_) + position, 1);
   }
 }
@@ -106,7 +105,7 @@ std::int64_t SharedBudget::held_by_others(Kind kind) const {
 
 void SharedBudget::after_fork() {
   inode_.close();
-  held_ = {};
+  for (std::atomic<std::int64_t>& held : held_) held = 0;
   take_seat();
 }
 

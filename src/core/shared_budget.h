@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <string_view>
 
@@ -15,13 +16,16 @@
 
 namespace verbena {
 
-// Without /proc it sees no other context. The caller serialises all but held_by_others().
+// Without /proc it sees no other context. The caller serialises add() and after_fork().
 class SharedBudget {
  public:
   SharedBudget(std::string_view fabric, std::string_view device);
 
   // Shows one object more or fewer.
   void add(Kind kind, int change);
+  [[nodiscard]] std::int64_t held_here(Kind kind) const {
+    return held_[static_cast<std::size_t>(kind)];
+  }
   [[nodiscard]] std::int64_t held_by_others(Kind kind) const;
   // The inherited objects stay the parent's.
   void after_fork();
@@ -34,7 +38,7 @@ class SharedBudget {
   Descriptor inode_;
   std::int64_t base_;
   std::int64_t seat_ = 0;
-  std::array<std::int64_t, static_cast<std::size_t>(Kind::kCount)> held_{};
+  std::array<std::atomic<std::int64_t>, static_cast<std::size_t>(Kind::kCount)> held_{};
 };
 
 }  // namespace verbena

@@ -304,5 +304,27 @@ TEST(Profiles, KeepAParentsShareOfABudgetWhateverItsChildDestroys) {
   EXPECT_TRUE(parent.exits_cleanly());
 }
 
+TEST(Profiles, CountWhatAChildInheritsOnceAndWhatItMakesForAsLongAsItLasts) {
+  const SavedFile file("profile.max_pd = 4");
+  Process parent(
+      [](const Channel&) {
+        const Device first;
+        const Device second;
+        const pid_t child = fork();
+        if (child == 0) {
+          EXPECT_NE(ibv_alloc_pd(first.context()), nullptr);
+          EXPECT_NE(ibv_alloc_pd(first.context()), nullptr);
+          EXPECT_EQ(ibv_dealloc_pd(first.pd()), 0);
+          EXPECT_TRUE(refused_as(refusal(ibv_alloc_pd(second.context())), ENOMEM, "4 of them in"));
+          _exit(testing::Test::HasFailure() ? 1 : 0);
+        }
+        int status = -1;
+        waitpid(child, &status, 0);
+        EXPECT_EQ(status, 0);
+      },
+      {"VERBENA_CONFIG=" + file.path()});
+  EXPECT_TRUE(parent.exits_cleanly());
+}
+
 }  // namespace
 }  // namespace verbena::test
