@@ -8,9 +8,10 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
+#include <optional>
 
 #include "core/clock.h"
+#include "core/write_signals.h"
 #include "wire/pcapng.h"
 
 namespace verbena::capture {
@@ -21,31 +22,10 @@ constexpr off_t kTurnLock = 0;
 constexpr off_t kMemberLock = 1;
 constexpr off_t fact_lock(std::uint64_t fact) { return 2 + static_cast<off_t>(fact >> 2); }
 
-// A write at RLIMIT_FSIZE raises a signal that would end the program.
-class NoSizeSignal {
- public:
-  NoSizeSignal() {
-    rlimit limit{};
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY) return;
-    sigemptyset(&signal_);
-    sigaddset(&signal_, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &signal_, &previous_);
-    is_ours_ = sigismember(&previous_, SIGXFSZ) == 0;
-  }
-  ~NoSizeSignal() {
-    if (!is_ours_) return;
-    const timespec at_once{};
-    sigtimedwait(&signal_, nullptr, &at_once);
-    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
-  }
-  NoSizeSignal(const NoSizeSignal&) = delete;
-  NoSizeSignal& operator=(const NoSizeSignal&) = delete;
-
- private:
-  sigset_t signal_{};
-  sigset_t previous_{};
-  bool is_ours_ = false;
-};
+bool has_file_size_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
 
 }  // namespace
 
@@ -169,7 +149,8 @@ Result<void> SharedFile::find_end() {
 }
 
 Result<void> SharedFile::write_whole(std::span<const std::byte> bytes, bool in_turn) {
-  const NoSizeSignal no_signal;
+  std::optional<WriteSignalsSwallowed> swallowed;  // It costs four system calls for each packet.
+  if (has_file_size_limit()) swallowed.emplace();
   for (std::span<const std::byte> left = bytes; !left.empty();) {
     const ssize_t written = write(file_.get(), left.data(), left.size());
     if (written < 0 && errno == EINTR) continue;

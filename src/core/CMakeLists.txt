@@ -55,6 +55,7 @@ add_library(verbena_core STATIC
   spin_lock.cpp
   sysfs.cpp
   user_memory.cpp
+  write_signals.cpp
 )
 target_link_libraries(verbena_core PUBLIC verbena_base verbena_wire)
 # Cancellation may unwind from any instruction of the wait there, so it must stay a frame of its own.

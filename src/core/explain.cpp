@@ -1,18 +1,18 @@
 #include "core/explain.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <csignal>
+#include <cstdio>
 #include <cstring>
 
 #include "core/announce.h"
 #include "core/clock.h"
 #include "core/descriptor.h"
 #include "core/spin_lock.h"
+#include "core/write_signals.h"
 
 namespace verbena {
 namespace {
@@ -70,7 +70,7 @@ constinit std::atomic<bool> be_quiet{false};
 constinit std::atomic<ReasonObserver> reason_observer{nullptr};
 constinit thread_local Line thread_error;
 
-// One write, so that lines never mix. A closed pipe must not end the program with our SIGPIPE.
+// One write, so that lines never mix.
 void print_line(std::string_view body, std::string_view suffix = {}) {
   if (be_quiet.load(std::memory_order_relaxed)) return;
   std::array<char, 640> bytes{};
@@ -79,17 +79,8 @@ void print_line(std::string_view body, std::string_view suffix = {}) {
     end = std::ranges::copy(part, end).out;
   }
   const NoCancel no_cancel;
-  sigset_t broken_pipe;
-  sigset_t previous;
-  sigemptyset(&broken_pipe);
-  sigaddset(&broken_pipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &broken_pipe, &previous);
-  if (write(STDERR_FILENO, bytes.data(), end - bytes.data()) < 0 && errno == EPIPE &&
-      sigismember(&previous, SIGPIPE) == 0) {
-    const timespec at_once{};
-    sigtimedwait(&broken_pipe, nullptr, &at_once);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  const WriteSignalsSwallowed swallowed;
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, bytes.data(), end - bytes.data());
 }
 
 Repeats& repeats_of(const char* verb, const char* site) {

@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 
 #include "core/clock.h"
 #include "core/config.h"
 #include "core/descriptor.h"
 #include "core/spin_lock.h"
+#include "core/write_signals.h"
 #include "stats/board.h"
 #include "strict/rendering.h"
 
@@ -18,32 +18,6 @@ namespace {
 
 constinit SpinLock publishing_lock;  // For `symbols`.
 constinit Symbols symbols;
-
-// A closed pipe or a limit on file size must not end the program with a signal of our making.
-class [[nodiscard]] WriteSignalsSwallowed {
- public:
-  WriteSignalsSwallowed() {
-    sigset_t pending;
-    sigpending(&pending);
-    sigemptyset(&ours_);
-    for (const int number : {SIGPIPE, SIGXFSZ}) {
-      if (sigismember(&pending, number) == 0) sigaddset(&ours_, number);
-    }
-    pthread_sigmask(SIG_BLOCK, &ours_, &previous_);
-  }
-  ~WriteSignalsSwallowed() {
-    const timespec at_once{};
-    while (sigtimedwait(&ours_, nullptr, &at_once) > 0) {
-    }
-    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
-  }
-  WriteSignalsSwallowed(const WriteSignalsSwallowed&) = delete;
-  WriteSignalsSwallowed& operator=(const WriteSignalsSwallowed&) = delete;
-
- private:
-  sigset_t ours_{};
-  sigset_t previous_{};
-};
 
 // In one write wherever that is possible, so that the findings of several processes never mix.
 Result<void> write_whole(int descriptor, std::string_view bytes) {

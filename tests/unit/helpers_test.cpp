@@ -4,8 +4,12 @@
 #include <infiniband/verbenadv.h>
 #include <rdma/ib_user_sa.h>
 #include <rdma/ib_user_verbs.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -139,6 +143,31 @@ TEST(LastError, BelongsToOneThreadAndOutlastsASuccess) {
   }).join();
   EXPECT_EQ(ibv_fork_init(), 0);
   EXPECT_STREQ(verbenadv_last_error(), "ibv_destroy_qp: qp is NULL");
+}
+
+// No other test misuses this verb, so its reason is not held back as a repeat.
+[[noreturn]] void exit_after_a_reason_to(int descriptor) {
+  for (const int number : {SIGPIPE, SIGXFSZ}) (void)std::signal(number, SIG_DFL);
+  const bool is_redirected = dup2(descriptor, STDERR_FILENO) == STDERR_FILENO;
+  _exit(is_redirected && ibv_dereg_mr(nullptr) == EINVAL && errno == EINVAL ? 0 : 1);
+}
+
+[[noreturn]] void explain_to_a_closed_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) _exit(1);
+  close(ends[0]);
+  exit_after_a_reason_to(ends[1]);
+}
+
+[[noreturn]] void explain_to_a_file_at_its_limit() {
+  const rlimit nothing{};
+  if (setrlimit(RLIMIT_FSIZE, &nothing) != 0) _exit(1);
+  exit_after_a_reason_to(memfd_create("log", 0));
+}
+
+TEST(Reasons, ThatCannotBeWrittenRaiseNoSignal) {
+  EXPECT_EXIT(explain_to_a_closed_pipe(), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(explain_to_a_file_at_its_limit(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Probes, AreRefusedWithoutAWord) {
