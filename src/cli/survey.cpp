@@ -94,6 +94,10 @@ void Survey::look_at(int pid) {
     const ProcessStatus status(pid);
     // A supervising `verbena run` holds those of other processes.
     if (!status.is_known_to_itself_as(snapshot->pid)) continue;
+    if (snapshot->totals.is_partial) {
+      troubles_.push_back(
+          text("process {}: not all of it could be read; its counts may be off", pid));
+    }
     for (const auto& [slot, record] : snapshot->queue_pairs) {
       numbers_.emplace(record.number, std::pair(processes_.size(), slot));
     }

@@ -195,7 +195,7 @@ struct Header {
   std::int32_t pid;
   std::uint32_t slot_count;  // The highest that was ever in use.
   std::uint8_t is_first;     // A process that closes the device and opens it again gets another.
-  std::uint8_t is_partial;   // Some object found no slot.
+  std::uint8_t is_partial;   // Some records are in memory that could not be shared.
   std::array<char, 42> fabric;
   std::uint64_t retirement;
   std::array<Retired, 2> retired;

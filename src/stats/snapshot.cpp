@@ -109,7 +109,11 @@ Result<Snapshot> read_snapshot(int descriptor) {
     VERBENA_TRY(read_header(descriptor, header));
     Snapshot snapshot = assemble(descriptor, header);
     VERBENA_TRY(read_header(descriptor, header));
-    if (header.retirement == retirement || tries == kTries) return snapshot;
+    if (header.retirement == retirement) return snapshot;
+    if (tries == kTries) {
+      snapshot.totals.is_partial = true;
+      return snapshot;
+    }
   }
 }
 

@@ -24,7 +24,7 @@ struct Totals {
   Traffic traffic{};
   std::array<std::uint64_t, kEventCount> events{};
   NetCounts net{};
-  bool is_partial = false;
+  bool is_partial = false;  // Something could not be read, so the counts may be off.
 };
 
 // A private copy. Any field of a record may hold any value.
@@ -45,6 +45,7 @@ struct Snapshot {
 };
 
 // Fails with EPROTO for another version's layout, and with EINVAL for what is no such memory.
+// The totals are partial if QPs were destroyed during each of several readings.
 Result<Snapshot> read_snapshot(int descriptor);
 
 // Up to the first NUL, with '?' for all that is not printable ASCII.
