@@ -27,11 +27,11 @@ struct MayCancel {};
 // The same for a verb that no slot leads to, so that --strict has none to check its handle in.
 struct MayCancelExported {};
 
-// Call in a catch block. pthread_cancel's unwinding is thrown on: swallowing it aborts the program.
 struct Mishap {
   int code;
   const char* reason;
 };
+// Both are for a catch block. They throw pthread_cancel's unwinding on: swallowing it would abort.
 [[gnu::cold]] Mishap classify_exception();
 [[gnu::cold]] int report_exception(const char* verb);
 

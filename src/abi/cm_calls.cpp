@@ -8,7 +8,7 @@
 #include "cm/cancellation.h"
 #include "cm/id.h"
 #include "cm/slot_fillers.h"
-#include "core/opcodes.h"
+#include "core/newer_abi.h"
 #include "providers/devices.h"
 #include "wire/cm.h"
 

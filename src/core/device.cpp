@@ -1,8 +1,8 @@
 #include "core/device.h"
 
-#include "core/context.h"
-
 #include <span>
+
+#include "core/context.h"
 
 namespace verbena {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "core/arguments.h"
+#include "core/cpu.h"
 #include "core/profile_checks.h"
-#include "core/spin_lock.h"
 
 namespace verbena {
 namespace {

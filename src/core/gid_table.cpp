@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/address_handle.h"
 #include "core/names.h"
 #include "core/profile.h"
 #include "wire/grh.h"

@@ -2,8 +2,7 @@
 
 #include <endian.h>
 
-#include <array>
-#include <bit>
+#include "core/rates.h"
 
 namespace verbena {
 
@@ -13,13 +12,8 @@ Result<ibv_port_attr> query_port(Context& context, std::uint32_t port) {
 }
 
 Result<std::uint64_t> query_port_speed(Context& context, std::uint32_t port) {
-  // Both fields have one bit set, in the order in which InfiniBand gained each value.
-  constexpr std::array<std::uint64_t, 8> kLanes = {1, 4, 8, 12, 2};
-  constexpr std::array<std::uint64_t, 8> kLaneSpeeds = {25, 50, 100, 100, 140, 250, 500, 1000};
-  return query_port(context, port).map([&](const ibv_port_attr& attr) -> std::uint64_t {
-    if (attr.active_width == 0 || attr.active_speed == 0) return 0;
-    return kLanes[std::countr_zero(attr.active_width)] *
-           kLaneSpeeds[std::countr_zero(attr.active_speed)];
+  return query_port(context, port).map([](const ibv_port_attr& attr) -> std::uint64_t {
+    return rate_of(attr).tenths;
   });
 }
 

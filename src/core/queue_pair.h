@@ -25,10 +25,9 @@ struct SendRequest {
   bool is_inline;
 };
 
-// ibv_send_wr has no fields for a flush, so the batch builder borrows these.
+// ibv_send_wr has no fields for a flush, so the batch builder borrows this one, and imm_data for
+// the placement type and, a byte above it, the level.
 inline std::uint64_t flush_length(const ibv_send_wr& wr) { return wr.wr.atomic.swap; }
-inline std::uint8_t flush_type(const ibv_send_wr& wr) { return wr.imm_data & 0xff; }
-inline std::uint8_t flush_level(const ibv_send_wr& wr) { return (wr.imm_data >> 8) & 0xff; }
 
 // Newer headers add slots to ibv_qp_ex and call them unchecked, so nothing of ours may follow it.
 struct QueuePairAbi : ibv_qp_ex {

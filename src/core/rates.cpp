@@ -1,9 +1,8 @@
 #include "core/rates.h"
 
-#include <infiniband/verbs.h>
-
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace verbena {
 namespace {
@@ -44,5 +43,26 @@ int rate_to_multiple(unsigned rate) { return find_rate(&Rate::code, rate).multip
 int rate_to_mbps(unsigned rate) { return find_rate(&Rate::code, rate).mbps; }
 unsigned rate_from_multiple(int multiple) { return find_rate(&Rate::multiple, multiple).code; }
 unsigned rate_from_mbps(int mbps) { return find_rate(&Rate::mbps, mbps).code; }
+
+PortRate rate_of(const ibv_port_attr& port) {
+  struct Speed {
+    const char* name;
+    unsigned tenths;  // Of a Gb/s, for each lane.
+  };
+  // Both fields have one bit set, in the order in which InfiniBand gained each value.
+  constexpr std::array<unsigned, 8> kLanes = {1, 4, 8, 12, 2};
+  constexpr std::array<Speed, 8> kSpeeds = {{{"SDR", 25},
+                                             {"DDR", 50},
+                                             {"QDR", 100},
+                                             {"FDR10", 100},
+                                             {"FDR", 140},
+                                             {"EDR", 250},
+                                             {"HDR", 500},
+                                             {"NDR", 1000}}};
+  if (port.active_width == 0 || port.active_speed == 0) return {};
+  const unsigned lanes = kLanes[std::countr_zero(port.active_width)];
+  const Speed& speed = kSpeeds[std::countr_zero(port.active_speed)];
+  return {lanes, lanes * speed.tenths, speed.name};
+}
 
 }  // namespace verbena

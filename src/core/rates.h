@@ -1,5 +1,7 @@
-// The values of enum ibv_rate, as speeds.
+// The values of enum ibv_rate, and a port's width and speed, as figures.
 #pragma once
+
+#include <infiniband/verbs.h>
 
 namespace verbena {
 
@@ -10,5 +12,13 @@ int rate_to_mbps(unsigned rate);
 // Each gives IBV_RATE_MAX for a figure that is no rate's.
 unsigned rate_from_multiple(int multiple);
 unsigned rate_from_mbps(int mbps);
+
+struct PortRate {
+  unsigned lanes = 0;
+  unsigned tenths = 0;  // Of a Gb/s, for all the lanes.
+  const char* speed_name = "";
+};
+// All zeros if the port has no width or speed.
+PortRate rate_of(const ibv_port_attr& port);
 
 }  // namespace verbena

@@ -15,8 +15,8 @@
 #include <array>
 
 #include "core/auditor.h"
+#include "core/cpu.h"
 #include "core/descriptor.h"
-#include "core/spin_lock.h"
 #include "wire/cpu_features.h"
 
 namespace verbena {

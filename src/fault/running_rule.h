@@ -1,8 +1,6 @@
 // One rule in a process: which occasions it selects, and on which of them it fires.
 #pragma once
 
-#include <memory>
-
 #include "fault/rule.h"
 
 namespace verbena::fault {
@@ -37,7 +35,6 @@ class RunningRule {
 
   void start();
   void stop() { running_ = false; }
-  void check_process();
   // A forked child is another process, with counts and a clock of its own.
   void start_in_child();
 
@@ -50,6 +47,7 @@ class RunningRule {
   void note_fired();
 
  private:
+  void check_process();
   [[nodiscard]] bool is_spent() const {
     return fired_ >= (rule_.stage == Stage::kTime ? 1 : rule_.times);
   }

@@ -29,7 +29,6 @@ struct Option {
   // repeatable options.
   bool (*names_file)(std::string_view value) = nullptr;
 
-  [[nodiscard]] bool is_switch() const { return placeholder.empty(); }
   [[nodiscard]] std::string flag() const;
   [[nodiscard]] std::string variable() const;
   [[nodiscard]] bool is_relative_path(std::string_view value) const;

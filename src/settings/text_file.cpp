@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include "core/descriptor.h"
+
 namespace verbena {
 namespace {
 
@@ -66,11 +68,10 @@ std::string with_plain_line_ends(std::string_view saved) {
 Result<std::string> read_text_file(const std::string& path) {
   std::string bytes(kMaxTextFileSize + 1, '\0');
   // O_NONBLOCK, or opening a FIFO would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return unreadable(path, errno);
-  Result<void> filled = read_open_file(descriptor, path, bytes);
-  close(descriptor);
-  if (!filled) return pass_on(filled);
+  const Result<Descriptor> file = Descriptor::adopt(
+      open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), "open it");
+  if (!file) return unreadable(path, file.error().code);
+  VERBENA_TRY(read_open_file(file->get(), path, bytes));
   if (bytes.size() > kMaxTextFileSize) {
     return fail(EFBIG, "{} is larger than the limit of {} bytes", quote(path), kMaxTextFileSize);
   }

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "core/context.h"
+#include "core/rates.h"
 #include "providers/devices.h"
 #include "settings/environment.h"
 #include "sysfs/interface.h"
@@ -64,24 +65,9 @@ std::string numbered(unsigned value, std::initializer_list<const char*> names) {
 }
 
 std::string rate_text(const ibv_port_attr& port) {
-  struct Speed {
-    const char* name;
-    unsigned tenths;  // Of a Gb/s, for each lane.
-  };
-  // Both fields have one bit set, in the order in which InfiniBand gained each value.
-  constexpr std::array<unsigned, 5> kLanes = {1, 4, 8, 12, 2};
-  constexpr std::array<Speed, 8> kSpeeds = {{{"SDR", 25},
-                                             {"DDR", 50},
-                                             {"QDR", 100},
-                                             {"FDR10", 100},
-                                             {"FDR", 140},
-                                             {"EDR", 250},
-                                             {"HDR", 500},
-                                             {"NDR", 1000}}};
-  const unsigned lanes = kLanes[std::countr_zero(port.active_width) % kLanes.size()];
-  const Speed& speed = kSpeeds[std::countr_zero(port.active_speed) % kSpeeds.size()];
-  const unsigned tenths = lanes * speed.tenths;
-  return text("{}{} Gb/sec ({}X {})", tenths / 10, tenths % 10 != 0 ? ".5" : "", lanes, speed.name);
+  const PortRate rate = rate_of(port);
+  return text("{}{} Gb/sec ({}X {})", rate.tenths / 10, rate.tenths % 10 != 0 ? ".5" : "",
+              rate.lanes, rate.speed_name);
 }
 
 std::string interface_of(Context& context, unsigned gid_index) {
