@@ -107,14 +107,22 @@ TEST_F(StatedLimit, OnAReadsScatterEntriesCanBeUsedButNotExceeded) {
 
 TEST_F(CostlyLimit, OnACqsEntriesCanBeFilledAndThenOverruns) {
   constexpr int kEntries = 4'194'303;
-  const Endpoint source({.cq_size = kEntries});
-  bring_up(source.qp(), {}, {}, IBV_QPS_INIT);
-  source.move_to(IBV_QPS_ERR);  // Each receive then completes at once.
-  for (int id = 0; id < kEntries; ++id) source.post_receive({}, id);
-  EXPECT_FALSE(source.device().has_event());
-  source.post_receive({});
-  EXPECT_EQ(source.device().next_event(), (Event{IBV_EVENT_CQ_ERR, source.receive_cq()}));
-  for (int id = 0; id < kEntries; ++id) ASSERT_TRUE(flushed(source.next_receive(), id));
+  constexpr int kDepth = 16'384;
+  const Device device;
+  const Owned<ibv_cq> cq = device.create_cq(kEntries);
+  std::vector<Owned<ibv_qp>> qps;
+  for (int id = 0; id <= kEntries; ++id) {
+    if (id % kDepth == 0) {
+      // In ERR, each receive completes at once.
+      ibv_qp* qp = qps.emplace_back(own(device.try_create_qp(cq.get(), {1, kDepth, 1, 1}))).get();
+      bring_up(qp, {}, {}, IBV_QPS_INIT);
+      ASSERT_EQ(try_modify(qp, {{.qp_state = IBV_QPS_ERR}, IBV_QP_STATE}), 0);
+    }
+    ASSERT_FALSE(id == kEntries && device.has_event());
+    ASSERT_EQ(try_post_receive(qps.back().get(), {}, id), 0);
+  }
+  EXPECT_EQ(device.next_event(), (Event{IBV_EVENT_CQ_ERR, cq.get()}));
+  for (int id = 0; id < kEntries; ++id) ASSERT_EQ(next_completion(cq.get()).wr_id, id);
 }
 
 TEST_F(StatedLimit, OnABacklogIsTheKernelsAndLaterRequestsWait) {
