@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <csignal>
+#include <limits>
 
 #include "boundaries/mock_peer.h"
 #include "cm/ids.h"
@@ -141,13 +142,19 @@ TEST_F(AnotherUser, WhoHoldsAPortDeniesItButGetsNoRequest) {
   EXPECT_TRUE(mentions(errors, {"is in use by another process", kStrangerRefused}));
 }
 
-// Takes the one CQ that its profile allows, and a port.
-void take_all(const Channel& test) {
-  const Descriptor file = anonymous_file();
+// Returns the file that says so.
+Descriptor allow_one_cq() {
+  Descriptor file = anonymous_file();
   const std::string_view profile = "profile.max_cq = 1";
   require_system(write(file.get(), profile.data(), profile.size()), "write");
   // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
   setenv("VERBENA_CONFIG", text("/proc/self/fd/{}", file.get()).c_str(), 1);
+  return file;
+}
+
+// Takes the one CQ that its profile allows, and a port.
+void take_all(const Channel& test) {
+  const Descriptor profile = allow_one_cq();
   const Device device;
   const Owned<ibv_cq> cq = device.create_cq(1);
   EXPECT_EQ(refusal(ibv_create_cq(open_device().get(), 1, nullptr, nullptr, 0)), ENOMEM);
@@ -170,6 +177,25 @@ TEST_F(AnotherUser, HasPortsAndABudgetOfTheirOwnUnderTheSameFabricName) {
     process->notify();
     EXPECT_TRUE(process->exits_cleanly());
   }
+}
+
+TEST_F(AnotherUser, WhoLocksEverythingOnlyUsesUpABudget) {
+  Process owner([](const Channel& test) {
+    const bool is_apart = unshare(CLONE_NEWNET) == 0;  // The lock would reach other tests.
+    test.send(is_apart);
+    if (!is_apart) return;
+    const Descriptor profile = allow_one_cq();
+    const Device device;
+    turn_stranger();
+    const Descriptor network(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
+    struct flock all = {.l_type = F_RDLCK, .l_len = std::numeric_limits<off_t>::max()};
+    require_system(fcntl(network.get(), F_OFD_SETLK, &all), "fcntl");
+    EXPECT_EQ(refusal(ibv_create_cq(device.context(), 1, nullptr, nullptr, 0)), ENOMEM);
+    EXPECT_TRUE(reason_mentions({"all 1 that max_cq allows", "other contexts and processes"}));
+  });
+  const bool is_apart = owner.receive<bool>();
+  EXPECT_TRUE(owner.exits_cleanly());
+  if (!is_apart) GTEST_SKIP() << "this machine has no network namespaces";
 }
 
 TEST_F(AnotherUser, CannotGiveOptionsToASetuidProgram) {
