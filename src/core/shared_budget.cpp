@@ -96,7 +96,8 @@ std::int64_t SharedBudget::held_by_others(Kind kind) const {
     if (!found) continue;
     // Whole seats are set aside, since a count may grow while we look.
     const std::int64_t seat_start = found->start >> kCountBits << kCountBits;
-    total += found->end - found->start;
+    // Anyone can take a lock of any length, which could overflow the sum.
+    total += std::min(found->end, range.end) - std::max(found->start, range.start);
     unsearched.push_back({range.start, seat_start});
     unsearched.push_back({std::max(found->end, seat_start + (1 << kCountBits)), range.end});
   }
