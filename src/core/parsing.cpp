@@ -27,10 +27,15 @@ std::vector<std::string_view> split_list(std::string_view list, std::string_view
 Result<std::size_t> find_word(std::string_view value, std::span<const std::string> words) {
   const auto found = std::ranges::find(words, value);
   if (found != words.end()) return static_cast<std::size_t>(found - words.begin());
+  // The words may be a file's own, as the names of devices are.
+  const auto shown = [](const std::string& word) {
+    const std::string quoted = quote(word);
+    return quoted.size() == word.size() + 2 ? word : quoted;
+  };
   std::string listed;
-  for (const std::string& word : words) listed += listed.empty() ? word : ", " + word;
+  for (const std::string& word : words) listed += (listed.empty() ? "" : ", ") + shown(word);
   return fail(EINVAL, "{} is not one of {}; the nearest is {}", quote(value), listed,
-              nearest(value, words));
+              shown(nearest(value, words)));
 }
 
 Result<void> parse_switch(std::string_view value, bool& result) {

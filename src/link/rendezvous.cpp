@@ -65,6 +65,16 @@ Result<Mapping> map_shared(int descriptor, std::size_t size, int protection) {
   return mapping;
 }
 
+// Ringing a pipe or a socket could raise SIGPIPE, and ringing anything that blocks could hang.
+Result<void> check_doorbell(int descriptor) {
+  struct stat status {};
+  if (fstat(descriptor, &status) != 0 || S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ||
+      (fcntl(descriptor, F_GETFL) & O_NONBLOCK) == 0) {
+    return fail(EPROTO, "a peer's doorbell is not a non-blocking eventfd");
+  }
+  return {};
+}
+
 }  // namespace
 
 struct Directory::Address {
@@ -192,7 +202,6 @@ Result<std::optional<Greeting>> receive_greeting(int socket) {
   // A peer that ended without reading our greeting leaves this error in front of its own.
   if (size < 0 && errno == ECONNRESET) size = recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC);
   if (size < 0 && errno == EAGAIN) return std::nullopt;
-  if (size <= 0) return with_voice(Voice::kNever, fail(ECONNRESET, "the peer has ended"));
 
   std::vector<Descriptor> passed;
   const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
@@ -204,6 +213,8 @@ Result<std::optional<Greeting>> receive_greeting(int socket) {
         passed.push_back(std::move(*owned));
     }
   }
+  // Only now, since even an empty message may have brought descriptors.
+  if (size <= 0) return with_voice(Voice::kNever, fail(ECONNRESET, "the peer has ended"));
   if (message.body.version != kProtocolVersion) {
     // So that the peer can say why too. In every protocol, a greeting starts with its version.
     const GreetingText ours{.version = kProtocolVersion};
@@ -218,6 +229,7 @@ Result<std::optional<Greeting>> receive_greeting(int socket) {
   if (passed.size() != std::tuple_size_v<Passed>) {
     return fail(EMFILE, "a peer's descriptors did not arrive; raise the limit with ulimit -n");
   }
+  VERBENA_TRY(check_doorbell(passed[2].get()));
   Result<Mapping> segment = map_shared(passed[0].get(), sizeof(Segment), PROT_READ);
   if (!segment) return pass_on(segment);
   Result<Mapping> mailbox = map_shared(passed[1].get(), sizeof(Mailbox), PROT_READ | PROT_WRITE);
