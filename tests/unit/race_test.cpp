@@ -238,7 +238,7 @@ TEST(StatisticsRace, AQpThatGoesDuringAReadingCountsOnce) {
   for (auto& record : records) record->traffic.issue(stats::Verb::kSend, 8);
   const int descriptor = statistics_descriptor();
 
-  // One goes for each reading, since a reader that is disturbed again and again settles for less.
+  // One goes for each reading, since a reader that is disturbed again and again gives up.
   for (std::uint64_t round = 0; round < kQps; ++round) {
     const std::jthread retirer([&] {
       const Nanoseconds end = read_clock() + static_cast<Nanoseconds>(round % 40) * kMicrosecond;
@@ -249,6 +249,24 @@ TEST(StatisticsRace, AQpThatGoesDuringAReadingCountsOnce) {
     ASSERT_EQ(totals.queue_pairs, kQps);
     ASSERT_EQ(totals.issued().bytes, 8 * kQps);
   }
+}
+
+TEST(StatisticsRace, AReadingThatQpsKeepDisturbingIsExactOrSaysThatItIsNot) {
+  constexpr std::uint64_t kQps = 8000;
+  const stats::Share share;
+  std::deque<stats::Slot<stats::QpRecord>> records(kQps);
+  const int descriptor = statistics_descriptor();
+  {
+    const std::jthread retirer = keep_doing([&] {
+      if (!records.empty()) records.pop_back();
+      linger_until([] { return false; });
+    });
+    const stats::Totals disturbed = stats::read_snapshot(descriptor).value().totals;
+    EXPECT_TRUE(disturbed.queue_pairs == kQps || disturbed.is_partial) << disturbed.queue_pairs;
+  }
+  const stats::Totals calm = stats::read_snapshot(descriptor).value().totals;
+  EXPECT_EQ(calm.queue_pairs, kQps);
+  EXPECT_FALSE(calm.is_partial);
 }
 
 }  // namespace
