@@ -1,4 +1,4 @@
-// What the software device offers. docs/verbs.md states these.
+// What the software device offers. docs/limits.md states these.
 #pragma once
 
 #include <cstddef>
