@@ -3,9 +3,8 @@
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
 PREFIX ?= /usr/local
-MINUTES ?= 30
 
-.PHONY: install package soak test-full test-install test-toolchains test-clients test-clients-short
+.PHONY: fuzz install package soak test-full test-install test-toolchains test-clients test-clients-short
 .PHONY: all demo test test-asan test-tsan test-kernel test-kernel-short bench lint format clean help
 .NOTPARALLEL:
 
@@ -39,11 +38,17 @@ test-full: ## Run the slow cases that `make test` leaves out; ARGS go to pytest
 	  /usr/bin/python3 -B -m pytest -m full tests/$$folder $(ARGS) || exit; \
 	done
 
+soak: MINUTES ?= 30
 soak: ## Run the property tests for MINUTES (30), and check that nothing grows
 	$(call build,release,test,property_test)
 	for kind in Lossless Lossy; do \
 	  TEST_SECONDS=$$(($(MINUTES) * 15)) build/tests/property/property_test --gtest_filter="*/$$kind" || exit; \
 	done
+
+fuzz: MINUTES ?= 10
+fuzz: ## Fuzz each of TARGETS (all) for MINUTES (10); ARGS=--save updates the corpus
+	$(call build,fuzz,fuzz,fuzz_targets)
+	@$(PYTHON) -B scripts/fuzz --minutes $(MINUTES) $(ARGS) $(TARGETS)
 
 test-asan: ## Run the tests under AddressSanitizer and UndefinedBehaviorSanitizer
 test-tsan: ## Run the tests under ThreadSanitizer
@@ -88,7 +93,7 @@ format: ## Reformat C and C++
 	@scripts/lint --format $(ARGS)
 
 clean: ## Remove the build directories
-	rm -rf build build-asan build-tsan build-lint
+	rm -rf build build-asan build-tsan build-fuzz build-lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
