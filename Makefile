@@ -4,7 +4,8 @@ JOBS ?= $(shell nproc)
 PYTHON ?= python3
 PREFIX ?= /usr/local
 
-.PHONY: fuzz install package soak test-full test-install test-toolchains test-clients test-clients-short
+.PHONY: coverage fuzz install package soak
+.PHONY: test-full test-install test-toolchains test-clients test-clients-short
 .PHONY: all demo test test-asan test-tsan test-kernel test-kernel-short bench lint format clean help
 .NOTPARALLEL:
 
@@ -55,6 +56,10 @@ test-tsan: ## Run the tests under ThreadSanitizer
 test-asan test-tsan: test-%:
 	$(call build,$*,test,all)
 	ctest --preset $* --parallel $(JOBS) $(ARGS)
+
+coverage: ## Run the tests, and show how many lines of each folder they ran
+	$(call build,coverage,test coverage,all)
+	@scripts/coverage --parallel $(JOBS) $(ARGS)
 
 test-kernel: ## Run the tests on the kernel's rxe, under QEMU; ARGS go to pytest
 test-kernel-short: ## Run the part of those that CI runs

@@ -1,34 +1,18 @@
 // A kernel device in a process that forks, changes its user or runs on an older kernel.
 #include <dlfcn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <functional>
 #include <optional>
 
 #include "kernel/kernel_age.h"
 #include "support/assertions.h"
+#include "support/fork.h"
 #include "support/procfs.h"
 
 namespace verbena::test {
 namespace {
 
 constexpr uid_t kNobody = 65534;
-
-testing::AssertionResult passes_in_child(const std::function<void()>& body) {
-  const pid_t child = require_system(fork(), "fork");
-  if (child == 0) {
-    try {
-      body();
-    } catch (const std::exception& error) {
-      ADD_FAILURE() << error.what();
-    }
-    _exit(testing::Test::HasFailure() ? 1 : 0);
-  }
-  int status = 0;
-  require_system(waitpid(child, &status, 0), "waitpid");
-  return testing::AssertionResult(status == 0) << "wait status " << status;
-}
 
 // write() serves only the credentials that opened the node; the ioctl serves whoever holds it.
 void expect_usable_only_through_ioctl(const std::shared_ptr<Device>& device) {

@@ -10,6 +10,7 @@
 
 #include "hosts.h"
 #include "support/assertions.h"
+#include "support/exchanges.h"
 
 namespace verbena::test {
 namespace {
@@ -18,18 +19,14 @@ constexpr std::array<std::uint32_t, 7> kSizes = {0, 1, 1023, 1024, 1025, 65537, 
 
 Options large(ibv_qp_type type = IBV_QPT_RC) { return {.type = type, .buffer_size = 4 << 20}; }
 
+// A datagram must fit the MTU.
+std::span<const std::uint32_t> sizes_for(const Endpoint& endpoint) {
+  return std::span(kSizes).first(endpoint.qp()->qp_type == IBV_QPT_UD ? 4 : kSizes.size());
+}
+
 void receive_every_size(const Channel& test) {
   const Endpoint receiver = connect_from_afar(test, large(test.receive<ibv_qp_type>()));
-  const std::size_t header = receiver.header_size();
-  for (const std::uint32_t size : kSizes) {
-    if (header != 0 && size > 1024) break;
-    receiver.post_receive({receiver.sge(header + size + 1)}, size);
-    test.notify();
-    const ibv_wc arrived = receiver.next_receive();
-    EXPECT_TRUE(received(arrived, header + size, size));
-    EXPECT_EQ(arrived.imm_data, ~size);
-    EXPECT_EQ(receiver.read(size + 1, header), pattern(size, size) + zeros(1));
-  }
+  receive_each_size(receiver, sizes_for(receiver), test);
 }
 
 void send_every_size(
@@ -38,14 +35,7 @@ void send_every_size(
   peer.send(type);
   const Endpoint sender = connect_over(peer, large(type));
   prepare();
-  for (const std::uint32_t size : kSizes) {
-    if (type == IBV_QPT_UD && size > 1024) break;
-    peer.await();
-    EXPECT_EQ(sender.execute({.opcode = IBV_WR_SEND_WITH_IMM,
-                              .local = {sender.stage(pattern(size, size))},
-                              .immediate = ~size}),
-              IBV_WC_SUCCESS);
-  }
+  send_each_size(sender, sizes_for(sender), peer);
   EXPECT_TRUE(peer.exits_cleanly());
   EXPECT_EQ(peer.errors(), "");
 }

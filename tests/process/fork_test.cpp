@@ -5,32 +5,15 @@
 
 #include <array>
 #include <cstdio>
-#include <functional>
 #include <thread>
 
 #include "support/assertions.h"
 #include "support/build_kind.h"
+#include "support/fork.h"
 #include "support/process.h"
 
 namespace verbena::test {
 namespace {
-
-// Runs `work` in a forked child, where a failed assertion decides the exit status.
-bool passes_in_child(const std::function<void()>& work) {
-  std::fflush(nullptr);
-  const pid_t child = require_system(fork(), "fork");
-  if (child == 0) {
-    alarm(kDeadline.count());
-    try {
-      work();
-    } catch (const std::exception& error) {
-      ADD_FAILURE() << error.what();
-    }
-    _exit(testing::Test::HasFailure() ? 1 : 0);
-  }
-  int status = 0;
-  return waitpid(child, &status, 0) == child && status == 0;
-}
 
 TEST(Fork, LeavesTheParentsTrafficAndMemoryAlone) {
   const auto [writer, target] = connected_pair();

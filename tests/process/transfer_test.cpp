@@ -5,6 +5,7 @@
 
 #include "support/assertions.h"
 #include "support/build_kind.h"
+#include "support/exchanges.h"
 #include "support/process.h"
 #include "support/transports.h"
 #include "support/window.h"
@@ -42,24 +43,10 @@ std::vector<std::uint32_t> message_sizes(const Endpoint& endpoint) {
 TEST_P(SendBetweenProcesses, DeliversEverySizeWithItsImmediate) {
   Process peer([](const Channel& test) {
     const Endpoint receiver = accept_transport(test);
-    const std::size_t header = receiver.header_size();
-    for (const std::uint32_t size : message_sizes(receiver)) {
-      receiver.post_receive({receiver.sge(header + size + 1)}, size);
-      test.notify();
-      const ibv_wc arrived = receiver.next_receive();
-      EXPECT_TRUE(received(arrived, header + size, size));
-      EXPECT_EQ(arrived.imm_data, ~size);
-      EXPECT_EQ(receiver.read(size + 1, header), pattern(size, size) + zeros(1));
-    }
+    receive_each_size(receiver, message_sizes(receiver), test);
   });
   const Endpoint sender = connect_to(peer);
-  for (const std::uint32_t size : message_sizes(sender)) {
-    peer.await();
-    EXPECT_EQ(sender.execute({.opcode = IBV_WR_SEND_WITH_IMM,
-                              .local = {sender.stage(pattern(size, size))},
-                              .immediate = ~size}),
-              IBV_WC_SUCCESS);
-  }
+  send_each_size(sender, message_sizes(sender), peer);
   EXPECT_TRUE(peer.exits_cleanly());
 }
 
@@ -175,20 +162,11 @@ TEST(AcrossProcesses, RemoteAtomicsAndTheTargetsOwnLoseNothingToEachOther) {
   EXPECT_TRUE(peer.exits_cleanly());
 }
 
-void play_by_events(const Channel& channel, bool serves) {
-  const Endpoint self = connect_over(channel, {.with_channel = true});
-  for (std::uint64_t round = 0; round < 2000; ++round) {
-    self.post_receive({}, round);
-    if (serves) self.post({});
-    ASSERT_TRUE(received(sleep_for_completion(self.receive_cq()), 0, round));
-    if (!serves) self.post({});
-    ASSERT_TRUE(succeeded(sleep_for_completion(self.send_cq()), IBV_WC_SEND));
-  }
-}
-
 TEST(AcrossProcesses, NoWakeUpIsLostWhenBothSleepForEachMessage) {
-  Process peer([](const Channel& test) { play_by_events(test, false); });
-  play_by_events(peer, true);
+  Process peer([](const Channel& test) {
+    play_by_events(connect_over(test, {.with_channel = true}), false);
+  });
+  play_by_events(connect_over(peer, {.with_channel = true}), true);
   EXPECT_TRUE(peer.exits_cleanly());
 }
 

@@ -14,6 +14,7 @@ struct Footprint {
 
   std::size_t descriptors = 0;
   std::size_t mappings = 0;
+  std::size_t mapped_bytes = 0;  // Outside the heap, whether or not they are resident.
   std::size_t heap_bytes = 0;
   std::size_t resident_bytes = 0;
 };

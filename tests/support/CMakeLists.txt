@@ -7,6 +7,8 @@ add_library(verbena_test_support STATIC
   connection.cpp
   device.cpp
   endpoint.cpp
+  exchanges.cpp
+  fork.cpp
   group.cpp
   main.cpp
   owned.cpp

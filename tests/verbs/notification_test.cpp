@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "support/assertions.h"
+#include "support/exchanges.h"
 
 namespace verbena::test {
 namespace {
@@ -157,17 +158,8 @@ TEST_F(Notification, IsWithdrawnWhenItsCqIsDestroyed) {
 }
 
 TEST_F(Notification, IsNeverLostBetweenTwoThreadsThatSleepForEachMessage) {
-  const auto play = [](const Endpoint& self, bool serves) {
-    for (std::uint64_t round = 0; round < 2000; ++round) {
-      self.post_receive({}, round);
-      if (serves) self.post({});
-      ASSERT_TRUE(received(sleep_for_completion(self.receive_cq()), 0, round));
-      if (!serves) self.post({});
-      ASSERT_TRUE(succeeded(sleep_for_completion(self.send_cq()), IBV_WC_SEND));
-    }
-  };
-  const std::jthread partner([&] { play(receiver, false); });
-  play(sender, true);
+  const std::jthread partner([&] { play_by_events(receiver, false); });
+  play_by_events(sender, true);
 }
 
 }  // namespace
