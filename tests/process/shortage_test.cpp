@@ -119,5 +119,30 @@ TEST_P(Shortage, FailsAVerbAndNothingElse) {
   EXPECT_TRUE(pauper.exits_cleanly());
 }
 
+// More often than there are QP numbers, at each allocation in turn.
+void fail_to_make_qps(const Channel&) {
+  constexpr int kTries = (1 << 14) + 1;
+  const Endpoint first;
+  ibv_cq* const cq = first.send_cq();
+  const auto try_with = [&](std::size_t spare) {
+    const std::shared_ptr<void> shortage = limit_allocations(spare);
+    return first.device().try_create_qp(cq, {.max_send_wr = 1, .max_recv_wr = 1});
+  };
+  for (std::size_t spare = 0; spare < 32; ++spare) {
+    for (int i = 0; i < kTries; ++i) {
+      if (const Owned<ibv_qp> made{try_with(spare)}) {
+        EXPECT_GT(spare, 0U);
+        return;
+      }
+    }
+  }
+  ADD_FAILURE() << "no QP can be made any more";
+}
+
+TEST(ShortageOfMemory, CostsNoQpNumbers) {
+  if (kUnderSanitizer) GTEST_SKIP() << "a sanitizer owns the allocator";
+  EXPECT_TRUE(Process(fail_to_make_qps, {"VERBENA_QUIET=1"}).exits_cleanly());
+}
+
 }  // namespace
 }  // namespace verbena::test

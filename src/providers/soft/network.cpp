@@ -145,7 +145,7 @@ std::span<const std::unique_ptr<net::Port>> Network::ports() const {
   return gateway_->ports();
 }
 
-Result<std::uint32_t> Network::reserve_qp_number() {
+Result<Network::QpReservation> Network::reserve_qp_number() {
   const link::Mailbox& mailbox = fabric_->doorbell().mailbox();
   return queue_pairs_.reserve("QP", [&](std::uint32_t index) {
     return xrc_.has_targets() && XrcRecord::is_open(mailbox.board[index]);

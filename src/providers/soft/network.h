@@ -69,7 +69,8 @@ class Network {
   // Null without --pcap.
   [[nodiscard]] Tap* tap() const { return kIsBare ? nullptr : tap_.get(); }
 
-  Result<std::uint32_t> reserve_qp_number();
+  using QpReservation = NumberTable<Engine>::Reservation;
+  Result<QpReservation> reserve_qp_number();
   // Returns once no copy that began before the call can still touch the program's memory.
   void wait_for_copies();
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bitset>
+#include <utility>
 
 #include "core/descriptor.h"
 #include "core/spin_lock.h"
@@ -23,26 +24,41 @@ class NumberTable {
     });
   }
 
+  // A number for an object that is being made. It is free again unless the object is published.
+  class [[nodiscard]] Reservation {
+   public:
+    Reservation(NumberTable& table, std::uint32_t number) : table_(&table), number_(number) {}
+    Reservation(Reservation&& other) noexcept
+        : table_(std::exchange(other.table_, nullptr)), number_(other.number_) {}
+    Reservation& operator=(Reservation&&) = delete;
+    ~Reservation() {
+      if (table_ != nullptr) table_->release(number_);
+    }
+
+    [[nodiscard]] std::uint32_t number() const { return number_; }
+    void publish(T* object) { std::exchange(table_, nullptr)->set_object(number_, object); }
+
+   private:
+    NumberTable* table_;
+    std::uint32_t number_;
+  };
+
   // Numbers rotate, so that a late packet finds nothing rather than a successor. One that was
   // released is still passed over while `lingers` says so.
   template <class Lingers>
-  Result<std::uint32_t> reserve(const char* what, Lingers lingers) {
+  Result<Reservation> reserve(const char* what, Lingers lingers) {
     const Locked locked(lock_);
     for (std::uint32_t tried = 0; tried < link::kIndexCount; ++tried) {
       const std::uint32_t index = link::index_of(next_++);
       if (reserved_[index] || lingers(index)) continue;
       reserved_[index] = true;
-      return link::number_of(slot_, index);
+      return Reservation(*this, link::number_of(slot_, index));
     }
     return fail(ENOMEM, "this process has used all {} {} numbers", link::kIndexCount, what);
   }
-  void publish(std::uint32_t number, T* object) {
-    const Locked locked(lock_of(number));
-    entry(number).object = object;
-  }
   // Once this returns, no visit is in progress.
   void release(std::uint32_t number) {
-    publish(number, nullptr);
+    set_object(number, nullptr);
     const Locked locked(lock_);
     reserved_[link::index_of(number)] = false;
   }
@@ -93,6 +109,10 @@ class NumberTable {
     T* object;
   };
   Entry& entry(std::uint32_t number) { return entries_.as<Entry>()[link::index_of(number)]; }
+  void set_object(std::uint32_t number, T* object) {
+    const Locked locked(lock_of(number));
+    entry(number).object = object;
+  }
 
   Mapping entries_;
   std::uint32_t slot_ = 0;

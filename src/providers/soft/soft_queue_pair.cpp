@@ -196,14 +196,11 @@ Made<QueuePair> SoftContext::make_queue_pair(ibv_qp_init_attr_ex& attr) {
   if (attr.qp_type == IBV_QPT_UD) {
     for (const auto& port : (*network)->ports()) port->keep_ip_headers();
   }
-  Result<std::uint32_t> number = (*network)->reserve_qp_number();
-  if (!number) return pass_on(number);
-  auto queue_pair = std::make_unique<SoftQueuePair>(*this, **network, *number, attr);
-  if (Result<void> allocated = queue_pair->allocate_queues(); !allocated) {
-    (*network)->queue_pairs().release(*number);
-    return pass_on(allocated);
-  }
-  (*network)->queue_pairs().publish(*number, &queue_pair->engine());
+  Result<Network::QpReservation> reserved = (*network)->reserve_qp_number();
+  if (!reserved) return pass_on(reserved);
+  auto queue_pair = std::make_unique<SoftQueuePair>(*this, **network, reserved->number(), attr);
+  VERBENA_TRY(queue_pair->allocate_queues());
+  reserved->publish(&queue_pair->engine());
   return queue_pair;
 }
 

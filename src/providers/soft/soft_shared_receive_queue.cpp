@@ -26,13 +26,14 @@ Result<void> SoftSharedReceiveQueue::open(const ibv_srq_attr& capacities) {
   VERBENA_TRY(queue_.allocate(capacities.max_wr, capacities.max_sge, domain(), &object_of(pd),
                               Kind::kSharedReceiveQueue));
   NumberTable<SoftSharedReceiveQueue>& table = network_.shared_queues();
-  return table.reserve("SRQ", [](std::uint32_t) { return false; }).map([&](std::uint32_t reserved) {
-    set_number(reserved);
-    record_->number = reserved;
-    record_->capacity = queue_.capacity();
-    lock_ = &table.lock_of(reserved);
-    table.publish(reserved, this);
-  });
+  auto reserved = table.reserve("SRQ", [](std::uint32_t) { return false; });
+  if (!reserved) return pass_on(reserved);
+  set_number(reserved->number());
+  record_->number = number();
+  record_->capacity = queue_.capacity();
+  lock_ = &table.lock_of(number());
+  reserved->publish(this);
+  return {};
 }
 
 Result<void> SoftSharedReceiveQueue::retire() {

@@ -66,16 +66,17 @@ Engine* XrcGuests::guest_for(std::uint32_t target, const XrcRecord::View& view) 
     guests_.erase(found);
   }
   if (guests_.size() >= sweep_at_) dismiss_stale_guests();
-  Result<std::uint32_t> number = network_.reserve_qp_number();
-  if (!number) {
-    explain({Kind::kQueuePair, target}, number.error());
+  Result<Network::QpReservation> reserved = network_.reserve_qp_number();
+  if (!reserved) {
+    explain({Kind::kQueuePair, target}, reserved.error());
     return nullptr;
   }
-  Guest& guest = guests_[target] = {
-      std::make_unique<Engine>(network_, *number, Engine::Ties{.xrc_domain = view.domain}),
-      view.life};
+  Guest& guest =
+      guests_[target] = {std::make_unique<Engine>(network_, reserved->number(),
+                                                  Engine::Ties{.xrc_domain = view.domain}),
+                         view.life};
   guest.engine->endpoint().responder().set_max_receive_sge(kMaxScatterEntries);
-  network_.queue_pairs().publish(*number, guest.engine.get());
+  reserved->publish(guest.engine.get());
   return guest.engine.get();
 }
 

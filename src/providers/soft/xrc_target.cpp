@@ -92,12 +92,12 @@ Made<QueuePair> SoftContext::make_xrc_target(const ibv_qp_init_attr_ex& attr) {
   Result<Network*> joined = node_->join_fabric();
   if (!joined) return pass_on(joined);
   Network& network = **joined;
-  Result<std::uint32_t> number = network.reserve_qp_number();
-  if (!number) return pass_on(number);
-  auto target = std::make_unique<XrcTarget>(*this, network, *number, attr);
-  XrcRecord(network.fabric().doorbell().mailbox().board[link::index_of(*number)])
+  // It is never published: once there is a record, that keeps the number from reuse.
+  Result<Network::QpReservation> reserved = network.reserve_qp_number();
+  if (!reserved) return pass_on(reserved);
+  auto target = std::make_unique<XrcTarget>(*this, network, reserved->number(), attr);
+  XrcRecord(network.fabric().doorbell().mailbox().board[link::index_of(reserved->number())])
       .create(xrc_domain_id(attr.xrcd));
-  network.queue_pairs().release(*number);  // From here on the record keeps the number from reuse.
   return target;
 }
 
