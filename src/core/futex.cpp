@@ -11,8 +11,9 @@
 namespace verbena {
 
 // Cancellation unwinds from any instruction here, which works only in a frame with no cleanup.
-__attribute__((noinline, no_sanitize("thread", "address"))) bool wait_interruptibly(
-    const FutexWord& word, std::uint32_t seen) {
+// Sanitizers and --coverage would each give it one.
+__attribute__((noinline, no_sanitize("thread", "address"), no_profile_instrument_function)) bool
+wait_interruptibly(const FutexWord& word, std::uint32_t seen) {
   int type = 0;
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);  // NOLINT: as glibc's read() does.
   const bool interrupted =
