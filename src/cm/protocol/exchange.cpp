@@ -1,5 +1,7 @@
 #include "cm/protocol/exchange.h"
 
+#include <new>
+
 namespace verbena::cm {
 namespace {
 
@@ -24,6 +26,8 @@ Exchange::Exchange(Host& host, std::uint32_t slot, std::uint64_t guid, std::uint
       transaction_(random) {}
 
 Connection& Exchange::add(const Peer& peer, const CmMessage& request, State state) {
+  // With every serial number taken, this fails as it would for want of memory.
+  if (connections_.size() == 1U << kSerialBits) throw std::bad_alloc();
   for (;;) {
     serial_ = (serial_ + stride_) % (1U << kSerialBits);
     const std::uint32_t id = (slot_ << kSerialBits) | serial_;
