@@ -98,7 +98,7 @@ format: ## Reformat C and C++
 	@scripts/lint --format $(ARGS)
 
 clean: ## Remove the build directories
-	rm -rf build build-asan build-tsan build-fuzz build-lint
+	rm -rf build build-asan build-tsan build-coverage build-fuzz build-lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
