@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "core/clock.h"
 #include "core/write_signals.h"
@@ -149,10 +148,10 @@ Result<void> SharedFile::find_end() {
 }
 
 Result<void> SharedFile::write_whole(std::span<const std::byte> bytes, bool in_turn) {
-  std::optional<WriteSignalsSwallowed> swallowed;  // It costs four system calls for each packet.
-  if (has_file_size_limit()) swallowed.emplace();
+  // Keeping the signal away costs three system calls for each packet.
+  const auto write_part = has_file_size_limit() ? write_without_signal : write;
   for (std::span<const std::byte> left = bytes; !left.empty();) {
-    const ssize_t written = write(file_.get(), left.data(), left.size());
+    const ssize_t written = write_part(file_.get(), left.data(), left.size());
     if (written < 0 && errno == EINTR) continue;
     if (written <= 0) {
       Failure failure = fail_errno("write to it");

@@ -78,9 +78,7 @@ void print_line(std::string_view body, std::string_view suffix = {}) {
   for (const std::string_view part : {{"verbena: "}, body, suffix, std::string_view("\n")}) {
     end = std::ranges::copy(part, end).out;
   }
-  const NoCancel no_cancel;
-  const WriteSignalsSwallowed swallowed;
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, bytes.data(), end - bytes.data());
+  write_without_signal(STDERR_FILENO, bytes.data(), end - bytes.data());
 }
 
 Repeats& repeats_of(const char* verb, const char* site) {

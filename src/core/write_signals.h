@@ -1,22 +1,14 @@
 // A closed pipe or a limit on file size must not end the program with a signal of our making.
 #pragma once
 
-#include <csignal>
+#include <sys/types.h>
+
+#include <cstddef>
 
 namespace verbena {
 
-// For a scope in which this thread writes: the write then only fails, with EPIPE or EFBIG. A signal
-// that was pending already is the program's, and stays so.
-class [[nodiscard]] WriteSignalsSwallowed {
- public:
-  WriteSignalsSwallowed();
-  ~WriteSignalsSwallowed();
-  WriteSignalsSwallowed(const WriteSignalsSwallowed&) = delete;
-  WriteSignalsSwallowed& operator=(const WriteSignalsSwallowed&) = delete;
-
- private:
-  sigset_t ours_{};
-  sigset_t previous_{};
-};
+// As write(2), but it then only fails, with EPIPE or EFBIG, and is no cancellation point. A signal
+// that was pending already, or that is sent during a write that succeeds, stays the program's.
+ssize_t write_without_signal(int descriptor, const void* bytes, std::size_t size);
 
 }  // namespace verbena

@@ -21,9 +21,8 @@ constinit Symbols symbols;
 
 // In one write wherever that is possible, so that the findings of several processes never mix.
 Result<void> write_whole(int descriptor, std::string_view bytes) {
-  const WriteSignalsSwallowed swallowed;
   while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    const ssize_t written = write_without_signal(descriptor, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) return fail_errno("write to it");
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
   }

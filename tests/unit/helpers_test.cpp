@@ -1,4 +1,5 @@
 // The exported functions that need no device, through the C ABI.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <infiniband/sa.h>
 #include <infiniband/verbenadv.h>
@@ -15,6 +16,9 @@
 #include <filesystem>
 #include <fstream>
 #include <thread>
+#include <vector>
+
+#include "core/write_signals.h"
 
 // Exported, but declared in no installed header.
 extern "C" {
@@ -166,8 +170,32 @@ TEST(LastError, BelongsToOneThreadAndOutlastsASuccess) {
 }
 
 TEST(Reasons, ThatCannotBeWrittenRaiseNoSignal) {
+  EXPECT_EXIT(exit_after_a_reason_to(STDERR_FILENO), testing::ExitedWithCode(0), "ibv_dereg_mr");
   EXPECT_EXIT(explain_to_a_closed_pipe(), testing::ExitedWithCode(0), "");
   EXPECT_EXIT(explain_to_a_file_at_its_limit(), testing::ExitedWithCode(0), "");
+}
+
+// The write is longer than the pipe, so it is under way from the first byte read until the last.
+[[noreturn]] void signal_a_thread_that_writes() {
+  (void)std::signal(SIGPIPE, SIG_DFL);
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) _exit(1);
+  const std::vector<char> bytes(2 * static_cast<std::size_t>(fcntl(ends[1], F_GETPIPE_SZ)));
+  std::thread writer([&] {
+    verbena::write_without_signal(ends[1], bytes.data(), bytes.size());
+    close(ends[1]);
+  });
+  std::array<char, 4096> part{};
+  if (read(ends[0], part.data(), 1) != 1) _exit(1);
+  pthread_kill(writer.native_handle(), SIGPIPE);
+  while (read(ends[0], part.data(), part.size()) > 0) {
+  }
+  writer.join();
+  _exit(0);
+}
+
+TEST(Reasons, LeaveTheProgramASignalThatComesWhileTheyAreWritten) {
+  EXPECT_EXIT(signal_a_thread_that_writes(), testing::KilledBySignal(SIGPIPE), "");
 }
 
 TEST(Probes, AreRefusedWithoutAWord) {
