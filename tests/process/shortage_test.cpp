@@ -11,6 +11,7 @@
 #include "support/build_kind.h"
 #include "support/process.h"
 #include "support/procfs.h"
+#include "support/xrc.h"
 
 namespace verbena::test {
 namespace {
@@ -142,6 +143,24 @@ void fail_to_make_qps(const Channel&) {
 TEST(ShortageOfMemory, CostsNoQpNumbers) {
   if (kUnderSanitizer) GTEST_SKIP() << "a sanitizer owns the allocator";
   EXPECT_TRUE(Process(fail_to_make_qps, {"VERBENA_QUIET=1"}).exits_cleanly());
+}
+
+void fail_to_open_a_target(const Channel&) {
+  Endpoint target({.type = IBV_QPT_XRC_RECV});
+  const std::uint32_t number = target.qp()->qp_num;
+  std::size_t spare = 0;
+  for (Owned<ibv_qp> handle; !handle; ++spare) {
+    const std::shared_ptr<void> shortage = limit_allocations(spare);
+    handle.reset(try_open_qp(target.xrcd(), number));
+  }
+  EXPECT_GT(spare, 1U);
+  target.destroy_qp();
+  EXPECT_EQ(refusal(try_open_qp(target.xrcd(), number)), EINVAL);
+}
+
+TEST(ShortageOfMemory, LeavesNoHandleOnAnXrcTarget) {
+  if (kUnderSanitizer) GTEST_SKIP() << "a sanitizer owns the allocator";
+  EXPECT_TRUE(Process(fail_to_open_a_target, {"VERBENA_QUIET=1"}).exits_cleanly());
 }
 
 }  // namespace

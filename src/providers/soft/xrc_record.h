@@ -53,6 +53,7 @@ class BasicXrcRecord {
   }
 
   void create(std::uint64_t domain) {
+    words_[kAttributes] = 0;  // view() reads these two in the other order.
     words_[kDomain] = domain;
     reset();
     words_[kHandles] = (std::uint64_t{life()} << kLifeShift) | 1;
@@ -71,7 +72,8 @@ class BasicXrcRecord {
   [[nodiscard]] View view() const {
     for (;;) {
       const std::uint32_t first_life = life();
-      View seen{unpack(words_[kAttributes]), domain(), first_life};
+      const std::uint64_t first_domain = domain();
+      View seen{unpack(words_[kAttributes]), first_domain, first_life};
       const std::uint64_t sequence = words_[kSequence];
       seen.expected_psn = sequence & wire::kPsnMask;
       if ((sequence & kFailed) != 0) seen.connection.state = IBV_QPS_ERR;

@@ -124,7 +124,14 @@ Made<QueuePair> SoftContext::open_queue_pair(const ibv_qp_open_attr& attr) {
   }
   const ibv_qp_init_attr_ex init{
       .qp_context = attr.qp_context, .qp_type = IBV_QPT_XRC_RECV, .xrcd = attr.xrcd};
-  return std::make_unique<XrcTarget>(*this, **joined, attr.qp_num, init);
+  try {
+    return std::make_unique<XrcTarget>(*this, **joined, attr.qp_num, init);
+  } catch (const std::bad_alloc&) {
+    (void)XrcRecord::visit((*joined)->fabric(), attr.qp_num, [&](XrcRecord& record) {
+      if (record.domain() == xrc_domain_id(attr.xrcd)) record.remove_handle();
+    });
+    throw;
+  }
 }
 
 }  // namespace verbena::soft
