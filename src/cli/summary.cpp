@@ -22,7 +22,7 @@ void print_summary(const stats::Totals& totals) {
   rows.insert(rows.begin(), {"run",
                              {{"processes", totals.processes},
                               {"qps", totals.queue_pairs},
-                              {"complete", totals.is_partial ? 0 : 1}}});
+                              {"complete", totals.is_exact() ? 1 : 0}}});
   std::string lines;
   for (const CounterRow& row : rows) {
     lines += text("verbena: summary: {:<6}", row.name);

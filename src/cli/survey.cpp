@@ -94,7 +94,7 @@ void Survey::look_at(int pid) {
     const ProcessStatus status(pid);
     // A supervising `verbena run` holds those of other processes.
     if (!status.is_known_to_itself_as(snapshot->pid)) continue;
-    if (snapshot->totals.is_partial) {
+    if (!snapshot->totals.is_exact()) {
       troubles_.push_back(
           text("process {}: not all of it could be read; its counts may be off", pid));
     }

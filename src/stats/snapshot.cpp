@@ -90,6 +90,7 @@ Totals& Totals::operator+=(const Totals& other) {
   for (std::size_t event = 0; event < kEventCount; ++event) events[event] += other.events[event];
   for (std::size_t counter = 0; counter < net.size(); ++counter) net[counter] += other.net[counter];
   is_partial = is_partial || other.is_partial;
+  is_blurred = is_blurred || other.is_blurred;
   return *this;
 }
 
@@ -111,7 +112,7 @@ Result<Snapshot> read_snapshot(int descriptor) {
     VERBENA_TRY(read_header(descriptor, header));
     if (header.retirement == retirement) return snapshot;
     if (tries == kTries) {
-      snapshot.totals.is_partial = true;
+      snapshot.totals.is_blurred = true;
       return snapshot;
     }
   }

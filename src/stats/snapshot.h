@@ -12,6 +12,7 @@ namespace verbena::stats {
 
 struct Totals {
   Totals& operator+=(const Totals& other);
+  [[nodiscard]] bool is_exact() const { return !is_partial && !is_blurred; }
   [[nodiscard]] Tally issued() const;
   [[nodiscard]] Tally served() const;
   [[nodiscard]] std::uint64_t errors() const { return traffic.failed + traffic.refused; }
@@ -24,7 +25,8 @@ struct Totals {
   Traffic traffic{};
   std::array<std::uint64_t, kEventCount> events{};
   NetCounts net{};
-  bool is_partial = false;  // Something could not be read, so the counts may be off.
+  bool is_partial = false;  // Something could not be read.
+  bool is_blurred = false;  // QPs kept going meanwhile, so one may count twice or not at all.
 };
 
 // A private copy. Any field of a record may hold any value.

@@ -191,6 +191,17 @@ TEST(XrcRecordRace, AGuestNeverSeesOneLifesConnectionInAnother) {
       [](const ContestedRecord::View& view) { EXPECT_EQ(view.connection.dest_qp, view.life); });
 }
 
+TEST(XrcRecordRace, AGuestNeverSeesOneTargetsConnectionInItsSuccessorsDomain) {
+  ContestedRecord::View view;
+  for_each_interleaving(
+      [](ContestedRecord& record) {
+        record.create(2);
+        return true;
+      },
+      [&](ContestedRecord& record) { view = record.view(); },
+      [&](bool) { EXPECT_TRUE(view.domain == 1 || view.connection.dest_qp == 0); });
+}
+
 TEST(XrcRecordRace, NoHandleIsAddedToASuccessorInAnotherDomain) {
   for_each_interleaving([](ContestedRecord& record) { return record.add_handle(1); },
                         [](ContestedRecord& record) {
@@ -257,16 +268,21 @@ TEST(StatisticsRace, AReadingThatQpsKeepDisturbingIsExactOrSaysThatItIsNot) {
   std::deque<stats::Slot<stats::QpRecord>> records(kQps);
   const int descriptor = statistics_descriptor();
   {
+    std::atomic<bool> all_have_gone = false;
     const std::jthread retirer = keep_doing([&] {
       if (!records.empty()) records.pop_back();
+      all_have_gone = records.empty();
       linger_until([] { return false; });
     });
-    const stats::Totals disturbed = stats::read_snapshot(descriptor).value().totals;
-    EXPECT_TRUE(disturbed.queue_pairs == kQps || disturbed.is_partial) << disturbed.queue_pairs;
+    for (stats::Totals seen; !seen.is_blurred && !all_have_gone;) {
+      seen = stats::read_snapshot(descriptor).value().totals;
+      ASSERT_TRUE(seen.queue_pairs == kQps || !seen.is_exact()) << seen.queue_pairs;
+      ASSERT_FALSE(seen.is_partial) << "that would fail a run under --strict";
+    }
   }
   const stats::Totals calm = stats::read_snapshot(descriptor).value().totals;
   EXPECT_EQ(calm.queue_pairs, kQps);
-  EXPECT_FALSE(calm.is_partial);
+  EXPECT_TRUE(calm.is_exact());
 }
 
 }  // namespace
