@@ -143,7 +143,9 @@ inline Cq::Outcome Cq::take_receive(WorkQueue& queue, const CompletionEntry& ent
 
 inline Cq::Outcome Cq::take(const CompletionEntry& entry, ibv_wc& completion) {
   if (ends_no_request(entry)) [[unlikely]] {
-    if (entry.status() != 0) explain_incoming_failure(entry);
+    const bool has_qp = find(entry.qp_number(), WorkQueue::Side::kSend) != nullptr ||
+                        find(entry.qp_number(), WorkQueue::Side::kReceive) != nullptr;
+    if (entry.status() != 0 && has_qp) explain_incoming_failure(entry);
     return Outcome::kNothingToReport;
   }
   const WorkQueue::Side side = side_of(entry);

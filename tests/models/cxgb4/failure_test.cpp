@@ -136,6 +136,17 @@ TEST_F(OurProvider, APeersMistakesAreExplainedWithoutBlamingARequest) {
   EXPECT_THAT(last_reason(), HasSubstr("a request of the peer's failed here"));
 }
 
+TEST_F(OurProvider, APeersMistakeIsNotExplainedOnceItsQpIsDestroyed) {
+  ibv_send_wr write = request(1, IBV_WR_RDMA_WRITE);
+  write.wr.rdma.rkey ^= 0x80;
+  ASSERT_EQ(near.post(write, {near.piece(0, 8)}), 0);
+  control().run();
+  ASSERT_EQ(ibv_destroy_qp(std::exchange(far.qp, nullptr)), 0);
+  ASSERT_EQ(ibv_dereg_mr(nullptr), EINVAL);
+  EXPECT_THAT(far.completions(), IsEmpty());
+  EXPECT_THAT(last_reason(), HasSubstr("ibv_dereg_mr"));
+}
+
 TEST_F(OurProvider, AnUnknownCompletionOpcodeIsAnErrorWithAReasonOnEitherSide) {
   for (std::uint32_t opcode = 9; opcode < 16; ++opcode) {
     for (const bool on_sender : {true, false}) {
