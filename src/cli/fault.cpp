@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <set>
 
 #include "cli/subcommand.h"
 #include "core/clock.h"
@@ -25,11 +26,10 @@ struct FaultTarget {
 };
 
 // The processes of this user and network namespace that take requests.
-Result<std::vector<FaultTarget>> listening_processes() {
+Result<void> add_listening_processes(std::set<FaultTarget>& found) {
   const std::unique_ptr<FILE, int (*)(FILE*)> sockets(std::fopen("/proc/net/unix", "re"), fclose);
   if (!sockets) return fail_errno("read /proc/net/unix");
   const std::string prefix = " @" + fault::control_prefix();
-  std::vector<FaultTarget> found;
   for (std::array<char, 512> line{}; std::fgets(line.data(), line.size(), sockets.get());) {
     std::string_view name = trim(line.data());
     if (name.find(prefix) == std::string_view::npos) continue;
@@ -38,11 +38,18 @@ Result<std::vector<FaultTarget>> listening_processes() {
     name.remove_prefix(target.fabric.size());
     if (name.starts_with(fault::kControlInfix) &&
         parse_number(name.substr(fault::kControlInfix.size()), 1, INT_MAX, target.pid)) {
-      found.push_back(std::move(target));
+      found.insert(std::move(target));
     }
   }
-  std::ranges::sort(found);
-  return found;
+  return {};
+}
+
+Result<std::vector<FaultTarget>> listening_processes() {
+  // The kernel hands out the list a page at a time, and can skip a line if sockets close meanwhile.
+  constexpr int kReadings = 2;
+  std::set<FaultTarget> found;
+  for (int reading = 0; reading < kReadings; ++reading) VERBENA_TRY(add_listening_processes(found));
+  return std::vector(found.begin(), found.end());
 }
 
 Result<std::vector<FaultTarget>> chosen_processes(const Invocation& invocation) {

@@ -50,8 +50,20 @@ std::optional<ControlMessage> receive_control(int socket, std::size_t most) {
 }
 
 Result<void> send_control(int socket, const SocketName& name, std::string_view message) {
-  if (sendto(socket, message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL, name.get(),
-             name.size) < 0) {
+  sockaddr_un address = name.address;
+  iovec part{const_cast<char*>(message.data()), message.size()};
+  msghdr header{.msg_name = &address, .msg_namelen = name.size, .msg_iov = &part, .msg_iovlen = 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
+  // Left alone, the kernel names the real user. It takes no ids that the namespace does not map.
+  if (getuid() != geteuid()) {
+    const cmsghdr kind{CMSG_LEN(sizeof(ucred)), SOL_SOCKET, SCM_CREDENTIALS};
+    const ucred effective{getpid(), geteuid(), getegid()};
+    std::memcpy(control.data(), &kind, sizeof kind);
+    std::memcpy(&control[CMSG_LEN(0)], &effective, sizeof effective);
+    header.msg_control = control.data();
+    header.msg_controllen = control.size();
+  }
+  if (sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
     return fail_errno("send to the process");
   }
   return {};

@@ -9,7 +9,7 @@ add_executable(boundary_test
   ../cm/ids.cpp
   ../net/hosts.cpp
 )
-target_link_libraries(boundary_test PRIVATE verbena_test_support verbena_base rdmacm)
+target_link_libraries(boundary_test PRIVATE verbena_test_support verbena_fault rdmacm)
 # The loader ignores $ORIGIN for a setuid program, which one test runs this as.
 set_target_properties(boundary_test PROPERTIES BUILD_RPATH $<TARGET_FILE_DIR:ibverbs>)
 add_test(NAME boundaries.verbs COMMAND boundary_test --gtest_brief=1 --gtest_filter=-Costly*)

@@ -10,6 +10,7 @@
 #include "boundaries/mock_peer.h"
 #include "cm/ids.h"
 #include "core/text.h"
+#include "fault/control.h"
 #include "link/shared_layout.h"
 #include "support/build_kind.h"
 #include "support/group.h"
@@ -211,6 +212,19 @@ TEST_F(AnotherUser, CannotGiveOptionsToASetuidProgram) {
     EXPECT_TRUE(program.exits_cleanly());
   });
   EXPECT_TRUE(caller.exits_cleanly());
+}
+
+TEST_F(AnotherUser, AsTheEffectiveUserIsWhoAFaultMessageIsFrom) {
+  Process process([](const Channel&) {
+    require_system(seteuid(kStranger), "seteuid");
+    const Descriptor own(require_system(socket(AF_UNIX, SOCK_DGRAM, 0), "socket"));
+    const auto name = fault::SocketName::of("effective-user", getpid());
+    ASSERT_TRUE(fault::bind_control(own.get(), name));
+    ASSERT_TRUE(fault::send_control(own.get(), name, "list"));
+    EXPECT_EQ(fault::receive_control(own.get(), 8).value().credentials.uid, kStranger);
+    require_system(seteuid(0), "seteuid");
+  });
+  EXPECT_TRUE(process.exits_cleanly());
 }
 
 // With no user mapped, a process and all others appear to have the same id.
