@@ -51,7 +51,7 @@ Result<void> check_own_user(const ucred& peer) {
   if (code == EPERM) {
     return fail(EPERM,
                 "process {} may be anyone's, since this user namespace shows other users as {} "
-                "too; map yours to another id, or give it a network namespace of its own",
+                "too; map yours to another id, or make a network namespace within it",
                 peer.pid, peer.uid);
   }
   if (code == EMFILE || code == ENFILE || code == ENOMEM) {

@@ -127,11 +127,12 @@ void SoftManager::note_stray(const Peer& peer, Exchange::Fit fit) {
                                               : stats::NetCounter::kNoSuchQp);
   }
   if (!is_from_elsewhere) return;
-  explain({}, fail(EHOSTUNREACH,
-                   "ignored a connection message from {}, since its connection is with another "
-                   "address; does the peer have several?",
-                   Address(peer.remote, 0).text())
-                  .value());
+  explain({},
+          fail(EHOSTUNREACH,
+               "did not take a connection message from {}, since its connection is with another "
+               "address; does the peer have several?",
+               Address(peer.remote, 0).text())
+              .value());
 }
 
 Result<std::uint32_t> SoftManager::slot_for(const Peer& peer, const wire::CmMessage& message) {
