@@ -52,8 +52,9 @@ install(FILES ${packaging}/completion.zsh DESTINATION share/zsh/site-functions R
 # Debian's zsh looks only here under /usr.
 install(FILES ${packaging}/completion.zsh DESTINATION share/zsh/vendor-completions RENAME _verbena)
 
-install(FILES README.md LICENSE DESTINATION share/doc/verbena)
-install(DIRECTORY docs DESTINATION share/doc/verbena)
+install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION share/doc/verbena)
+# The manual links to the other two.
+install(DIRECTORY docs examples man DESTINATION share/doc/verbena)
 # These are compiled in, so their notices go with us.
 foreach(package libcli11-dev libdeflate-dev libexpected-dev libfmt-dev libtomlplusplus-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright notice)

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from scripts.client_server import run_alone, run_pair
+from tests.cli.links import broken_links
 
 HERE = pathlib.Path(__file__).parent
 SOURCE = HERE.parents[1]
@@ -103,6 +104,12 @@ def test_the_man_pages_are_well_formed_and_name_every_subcommand_and_flag(instal
     for name, flags in help_words(installed).items():
         assert f"verbena {name} " in shown["verbena.1"]
         assert [flag for flag in flags if not re.search(rf"\n +{flag}\s", shown["verbena.1"])] == []
+
+
+def test_the_installed_manuals_links_lead_somewhere(installed):
+    manual = installed.root / "share" / "doc" / "verbena"
+    for page in [manual / "README.md", *manual.glob("docs/*.md")]:
+        assert broken_links(page) == [], page.name
 
 
 def complete_in_bash(installed, line):
