@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
@@ -79,6 +79,14 @@ class Program:
 
 def failure(what: str, programs: Sequence[Program]) -> ProgramFailed:
     return ProgramFailed("\n".join([what, *map(str, programs)]))
+
+
+def wait_until(condition: Callable[[], object], program: Program, timeout: float = 60) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if program.process.poll() is not None or time.monotonic() > deadline:
+            raise failure("what was waited for never happened", [program])
+        time.sleep(0.005)
 
 
 def await_success(programs: Sequence[Program], timeout: float) -> None:

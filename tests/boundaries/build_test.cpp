@@ -50,7 +50,7 @@ TEST(AnotherBuild, ThatCallsInAnotherProtocolIsToldOursAndGetsNoLink) {
 TEST(AnotherBuild, ThatAnswersInAnotherProtocolFailsTheRequestsForIt) {
   const Descriptor slot = FabricNames().hold_slot(kMockSlot);
   Process ours([](const Channel& test) {
-    Endpoint sender;
+    Endpoint sender({.connection = {.timeout = 0}});  // For ever, so only the refusal can fail it.
     sender.connect(mock_address(sender.device()));
     sender.post({});
     test.notify();

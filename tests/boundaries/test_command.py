@@ -3,16 +3,14 @@
 import contextlib
 import json
 import os
-import pathlib
 import socket
 import subprocess
 import sys
-import time
 import uuid
 
 import pytest
 
-from scripts.client_server import Program, failure
+from scripts.client_server import Program, wait_until
 
 PATIENCE_SECONDS = 60
 STRANGER = ["setpriv", "--reuid=65533", "--regid=65533", "--clear-groups"]
@@ -30,12 +28,9 @@ def start_watcher(verbena):
     with contextlib.ExitStack() as stack:
         def start(*options):
             watcher = Program([*verbena.launcher(*options), "ibv_asyncwatch"], stack)
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            while verbena.call("fault", "--pid", watcher.process.pid).returncode != 0:
-                if watcher.process.poll() is not None or time.monotonic() > deadline:
-                    raise failure("it never took rules", [watcher])
-                time.sleep(0.005)
-            return watcher.process.pid
+            pid = watcher.process.pid
+            wait_until(lambda: verbena.call("fault", "--pid", pid).returncode == 0, watcher)
+            return pid
 
         yield start
 
@@ -49,10 +44,12 @@ def test_another_user_sees_nothing_and_adds_no_fault(verbena, start_watcher):
         done = run(*STRANGER, verbena.executable, *words)
         assert (done.returncode, done.stdout) == (125, "")
         assert "of yours" in done.stderr
-    assert verbena.call("fault", "--pid", pid).stdout == ""
+    rules = verbena.call("fault", "--pid", pid)
+    assert (rules.returncode, rules.stdout) == (0, "")
 
-    memory = [path for path in pathlib.Path(f"/proc/{pid}/fd").iterdir()
-              if "memfd:verbena" in os.path.realpath(path)]
+    # Root may not read these links in a container.
+    memory = run(*verbena.as_user("find", f"/proc/{pid}/fd", "-lname", "*memfd:verbena*"))
+    memory = memory.stdout.split()
     assert memory
     for path in memory:
         assert run(*verbena.as_user("head", "-c0", path)).returncode == 0

@@ -6,23 +6,12 @@ import pathlib
 import re
 import signal
 import socket
-import time
 import uuid
 
 import pytest
 
-from scripts.client_server import LOOPBACK, Program, await_success, failure, run_alone, run_pair
+from scripts.client_server import LOOPBACK, Program, await_success, run_alone, run_pair, wait_until
 from scripts.namespaces import INTERFACE
-
-PATIENCE_SECONDS = 60
-
-
-def wait_until(condition, program):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if program.process.poll() is not None or time.monotonic() > deadline:
-            raise failure("what the test waited for never happened", [program])
-        time.sleep(0.005)
 
 
 class Watcher(Program):

@@ -56,11 +56,15 @@ class StrayMessages : public testing::Test {
   }
   static CmMessage ask(const Stranger& sender, const CmMessage& message) {
     tell(sender, message);
-    Datagram packet = sender.receive_datagram();
-    wire::CmBytes bytes{};
-    packet.resize(kHeadersSize + bytes.size());
-    std::memcpy(bytes.data(), &packet[kHeadersSize], bytes.size());
-    return wire::decode_cm(bytes).value_or(CmMessage{});
+    // An earlier test's listener may still be heard refusing the request that it held.
+    for (;;) {
+      Datagram packet = sender.receive_datagram();
+      wire::CmBytes bytes{};
+      packet.resize(kHeadersSize + bytes.size());
+      std::memcpy(bytes.data(), &packet[kHeadersSize], bytes.size());
+      const CmMessage answer = wire::decode_cm(bytes).value();
+      if (answer.remote_id == message.local_id) return answer;
+    }
   }
 
   [[nodiscard]] std::uint64_t count_of(stats::NetCounter counter) const {

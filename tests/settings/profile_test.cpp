@@ -1,12 +1,12 @@
 // What a program meets under a profile. Settings are read once, so each case has its own process.
 #include <gtest/gtest.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "settings/saved_file.h"
 #include "support/assertions.h"
+#include "support/fork.h"
 #include "support/group.h"
 #include "support/process.h"
 
@@ -293,11 +293,7 @@ TEST(Profiles, KeepAParentsShareOfABudgetWhateverItsChildDestroys) {
       [](const Channel&) {
         const Device first;
         const Device second;
-        const pid_t child = fork();
-        if (child == 0) _exit(ibv_dealloc_pd(first.pd()));
-        int status = -1;
-        waitpid(child, &status, 0);
-        EXPECT_EQ(status, 0);
+        EXPECT_TRUE(passes_in_child([&] { EXPECT_EQ(ibv_dealloc_pd(first.pd()), 0); }));
         EXPECT_TRUE(refused_as(refusal(ibv_alloc_pd(second.context())), ENOMEM, "1 of them in"));
       },
       {"VERBENA_CONFIG=" + file.path()});
@@ -310,17 +306,12 @@ TEST(Profiles, CountWhatAChildInheritsOnceAndWhatItMakesForAsLongAsItLasts) {
       [](const Channel&) {
         const Device first;
         const Device second;
-        const pid_t child = fork();
-        if (child == 0) {
+        EXPECT_TRUE(passes_in_child([&] {
           EXPECT_NE(ibv_alloc_pd(first.context()), nullptr);
           EXPECT_NE(ibv_alloc_pd(first.context()), nullptr);
           EXPECT_EQ(ibv_dealloc_pd(first.pd()), 0);
           EXPECT_TRUE(refused_as(refusal(ibv_alloc_pd(second.context())), ENOMEM, "4 of them in"));
-          _exit(testing::Test::HasFailure() ? 1 : 0);
-        }
-        int status = -1;
-        waitpid(child, &status, 0);
-        EXPECT_EQ(status, 0);
+        }));
       },
       {"VERBENA_CONFIG=" + file.path()});
   EXPECT_TRUE(parent.exits_cleanly());

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pathlib
 import re
 import signal
 import subprocess
@@ -84,12 +85,18 @@ def test_another_users_process_is_not_shown(verbena, stuck):
     assert f"no process {stuck[0]} of yours" in result.stderr
 
 
+def is_child(pid, parent):
+    try:
+        return f"\nPPid:\t{parent.pid}\n" in pathlib.Path(f"/proc/{pid}/status").read_text()
+    except OSError:  # Another test's, which has ended.
+        return False
+
+
 def test_top_shows_rates_and_the_parent_is_no_process(verbena, scenes):
     with scenes.hold("Stream", "--summary") as (parent, numbers):
-        everyone = listing(verbena)
-        [pid] = [process["pid"] for process in everyone
-                 if any(qp["number"] == numbers["writer"] for qp in process["qps"])]
-        assert pid != parent.pid
+        everyone = [process["pid"] for process in listing(verbena)]
+        assert parent.pid not in everyone
+        [pid] = [pid for pid in everyone if is_child(pid, parent)]
         frames = verbena.call("top", pid, "--interval-ms=200", "--frames=3").stdout
     assert frames.count("ISSUED/s") == 3
     rates = re.findall(rf"{numbers['writer']:#x} RC RTS +(\S+) +(\S+) +0 +0", frames)
