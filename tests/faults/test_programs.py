@@ -156,10 +156,23 @@ def rping(launchers, address, count):
     return outputs
 
 
+# If its last ACK is lost, rping's server must read DISCONNECTED before that send fails.
+AS_ON_AN_ADAPTER = "--fault=silent-death"
+
+
 @pytest.mark.parametrize("count", [8, pytest.param(100, marks=pytest.mark.full)])
 def test_rping_survives_five_percent_loss(verbena, count):
-    for output in rping([verbena.launcher("--fault", "drop,chance=5%")] * 2, LOOPBACK, count):
+    launcher = verbena.launcher("--fault=drop,chance=5%", AS_ON_AN_ADAPTER)
+    for output in rping([launcher] * 2, LOOPBACK, count):
         assert "dropped a packet" in output.stderr
+
+
+def test_rping_survives_the_loss_of_its_last_ack(verbena):
+    # For a ping the server sends two ACKs, and the client three.
+    launcher = verbena.launcher("--fault=drop,op=ack,after=2", AS_ON_AN_ADAPTER)
+    server, client = rping([launcher] * 2, LOOPBACK, 1)
+    assert "dropped a packet: ack" in client.stderr
+    assert "RETRY_EXC_ERR" not in server.stderr
 
 
 def test_rping_survives_every_fault_of_packets_between_machines(verbena, make_lan):
