@@ -163,6 +163,7 @@ void reset_in_child() {
         queue->held_at_arming = 0;
       } else if (auto* receiver = dynamic_cast<ReceiverRecord*>(record.get())) {
         receiver->starved.reset();
+        receiver->late_receives = 0;
       }
     }
     inherited.claims.clear();

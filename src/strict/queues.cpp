@@ -57,6 +57,7 @@ void report_overrun(Books& books, const CompletionQueueRecord& queue) {
 // The report waits for the receive that comes too late, which is the call to show.
 void note_starvation(Books& books, QueuePairRecord& queue_pair) {
   ReceiverRecord& receiver = queue_pair.shared_queue ? *queue_pair.shared_queue : queue_pair;
+  if (receiver.late_receives != 0) return;
   const Nanoseconds now = read_clock();
   if (!receiver.starved) receiver.starved = {queue_pair.subject, now};
   if (now - receiver.starved->since > kSecond) report_starvation(books, receiver, nullptr);

@@ -123,6 +123,8 @@ struct ReceiverRecord : Record {
     Nanoseconds since = 0;
   };
   std::optional<Starvation> starved;
+  // Reported, but not yet posted. Until they are, the same message keeps trying in vain.
+  std::uint32_t late_receives = 0;
 };
 
 struct CompletionQueueRecord : Record {

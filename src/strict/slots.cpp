@@ -95,18 +95,19 @@ int post_receives(Handle* handle, ReceiverRecord* receiver, ibv_recv_wr* wr, ibv
     bool is_late = false;
     audit([&](Books& books) {
       is_late = receiver->starved.has_value();
+      if (is_late) ++receiver->late_receives;
       enter_receive(books, *receiver, *wr);
     });
     ibv_recv_wr alone = *wr;
     alone.next = nullptr;
     ibv_recv_wr* refused = nullptr;
-    if (const int code = call_plain<Slot>(handle, &alone, &refused); code != 0) {
+    const int code = call_plain<Slot>(handle, &alone, &refused);
+    if (is_late) audit([&](Books&) { --receiver->late_receives; });
+    if (code != 0) {
       audit([&](Books& books) { withdraw_receive(books, *receiver, wr->wr_id); });
       if (bad_wr != nullptr) *bad_wr = wr;
       return code;
     }
-    // The same message may have tried again just before the receive reached the device.
-    if (is_late) audit([&](Books&) { receiver->starved.reset(); });
   }
   return 0;
 }

@@ -71,7 +71,7 @@ void fuzz_snapshot(Input& input) {
   std::memcpy(memory.data(), &header, sizeof header);
   const std::size_t missing = input.size();
   while (!input.empty()) {
-    const std::size_t start =
+    const auto start =
         input.pick<std::size_t>({0, offsetof(stats::Header, reason_count), stats::kHeaderSize});
     const std::span rest = std::span(memory).subspan((start + input.size()) % memory.size());
     std::ranges::copy(std::as_bytes(input.bytes(input.below(16) % rest.size())), rest.begin());

@@ -146,6 +146,33 @@ static void send_fails_for_want_of_a_receive(struct Rig* rig) {
   CHECK(await_completion(rig->sender.cq).status == IBV_WC_RNR_RETRY_EXC_ERR);
 }
 
+// After longer than the second for which a message may starve unreported.
+static void* drain_late(void* pipe_end) {
+  usleep(1300000);
+  char bytes[4096];
+  while (read(*(int*)pipe_end, bytes, sizeof bytes) > 0) continue;
+  return NULL;
+}
+
+// The finding is written between the call and the post, while the message keeps trying.
+static void late_receive_is_slow_to_report(struct Rig* rig) {
+  int ends[2];
+  CHECK(pipe2(ends, O_NONBLOCK) == 0);
+  const char filler[4096] = {0};
+  while (write(ends[1], filler, sizeof filler) > 0) continue;
+  CHECK(fcntl(ends[0], F_SETFL, 0) == 0 && fcntl(ends[1], F_SETFL, 0) == 0);
+  const int usual_stderr = dup(STDERR_FILENO);
+  CHECK(dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[1]) == 0);
+  pthread_t thread = 0;
+  CHECK(pthread_create(&thread, NULL, drain_late, &ends[0]) == 0);
+
+  post_send(rig->sender.qp, 2, rig->buffers[0], rig->mr, IBV_SEND_SIGNALED);
+  post_receive(rig->receiver.qp, 1, rig->buffers[1], rig->mr);
+  CHECK(await_completion(rig->sender.cq).status == IBV_WC_SUCCESS);
+  CHECK(dup2(usual_stderr, STDERR_FILENO) >= 0);
+  pthread_join(thread, NULL);
+}
+
 static void ends_differ_in_what_is_never_used(struct Rig* rig) {
   struct Terms listener = kUsualTerms;
   listener.send_psn = 5;
@@ -264,6 +291,7 @@ const struct Scenario kQueueScenarios[] = {
     SCENARIO(everything_used_after_the_close),
     SCENARIO(cq_overruns),
     SCENARIO(send_fails_for_want_of_a_receive),
+    SCENARIO(late_receive_is_slow_to_report),
     SCENARIO(ends_differ_in_what_is_never_used),
     SCENARIO(peer_sends_before_this_end_connects),
     SCENARIO(thread_waits_before_another_arms),

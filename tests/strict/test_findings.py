@@ -56,6 +56,7 @@ SCENARIOS = {
     "everything_used_after_the_close": 16 * ["error use-after-destroy"],
     "cq_overruns": ["error cq-too-small", "warning cq-too-small"],
     "send_fails_for_want_of_a_receive": ["error receive-not-posted", "warning receive-not-posted"],
+    "late_receive_is_slow_to_report": ["warning receive-not-posted"],
     "ends_differ_in_what_is_never_used": [],
     "peer_sends_before_this_end_connects": ["error psn-mismatch"],
     "thread_waits_before_another_arms": [],
