@@ -161,7 +161,6 @@ static void late_receive_is_slow_to_report(struct Rig* rig) {
   const char filler[4096] = {0};
   while (write(ends[1], filler, sizeof filler) > 0) continue;
   CHECK(fcntl(ends[0], F_SETFL, 0) == 0 && fcntl(ends[1], F_SETFL, 0) == 0);
-  const int usual_stderr = dup(STDERR_FILENO);
   CHECK(dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[1]) == 0);
   pthread_t thread = 0;
   CHECK(pthread_create(&thread, NULL, drain_late, &ends[0]) == 0);
@@ -169,7 +168,7 @@ static void late_receive_is_slow_to_report(struct Rig* rig) {
   post_send(rig->sender.qp, 2, rig->buffers[0], rig->mr, IBV_SEND_SIGNALED);
   post_receive(rig->receiver.qp, 1, rig->buffers[1], rig->mr);
   CHECK(await_completion(rig->sender.cq).status == IBV_WC_SUCCESS);
-  CHECK(dup2(usual_stderr, STDERR_FILENO) >= 0);
+  CHECK(dup2(STDOUT_FILENO, STDERR_FILENO) >= 0);  // Ends the pipe.
   pthread_join(thread, NULL);
 }
 
