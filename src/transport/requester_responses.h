@@ -149,8 +149,10 @@ void Requester<H>::receive_response(const wire::Arrival& arrival) {
 
 template <class H>
 void Requester<H>::receive_drop_notice(const wire::Packet& packet) {
-  const std::uint64_t psn = unwrap(packet.psn);
-  if (!is_outstanding(psn) || at_.rnr_waiting) return;
+  if (is_idle() || at_.rnr_waiting) return;
+  // A dropped read goes by its first PSN, which an earlier try may have answered by now.
+  const std::uint64_t oldest = queue_.at(at_.done).first_psn;
+  if (unwrap(packet.psn) - oldest >= at_.sent - oldest) return;
   const auto cause = static_cast<wire::DropCause>(packet.immediate);
   // What followed a refused request is dropped too, and the news can outlast the RNR wait.
   if (at_.rnr_refused && cause == wire::DropCause::kWrongPsn && unwrap(packet.key) == at_.acked)
@@ -158,7 +160,8 @@ void Requester<H>::receive_drop_notice(const wire::Packet& packet) {
   host_.record().meet(stats::Obstacle::kDropped, cause, packet.key);
   at_.drop_cause = cause;
   at_.drop_detail = packet.key;
-  at_.dropped = std::max(at_.dropped, psn + 1);
+  // Not just this PSN: a read spans many, and a late answer to an earlier try may cover only one.
+  at_.dropped = at_.sent;
   if (at_.deadline == kNoDeadline) start_timeout();
 }
 

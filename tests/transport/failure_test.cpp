@@ -150,6 +150,31 @@ TEST(LosslessLink, AResponderThatIsResetInMidReadLeavesNobodyWaiting) {
   EXPECT_THAT(reader.completion_statuses(), ElementsAre(IBV_WC_RETRY_EXC_ERR));
 }
 
+TEST(LosslessLink, ALateResponseDoesNotStopTheTimerOfALostRetry) {
+  SimulatedFabric fabric({.lossless = true});
+  auto& [reader, target] = fabric.pair();
+  fabric.delay_next(Operation::kReadResponse, kTimeout + kBeforeAnyTimer);
+  fabric.drop_next(Operation::kReadResponse, 1);
+  fabric.drop_next(Operation::kRead, 1);
+  reader.post(read_of(2 * kMtu));
+  fabric.run_until_idle();
+  EXPECT_THAT(fabric.psns_sent(Operation::kRead), ElementsAre(100, 100, 101));
+  EXPECT_THAT(reader.completion_statuses(), ElementsAre(IBV_WC_SUCCESS));
+}
+
+TEST(LosslessLink, WordOfADroppedReadCountsThoughItsStartHasBeenAnswered) {
+  SimulatedFabric fabric({.lossless = true});
+  auto& [reader, target] = fabric.pair();
+  fabric.drop_next(Operation::kReadResponse, 1);
+  fabric.drop_next(Operation::kDropNotice);
+  reader.post(read_of(2 * kMtu));
+  fabric.run_until_idle();
+  ASSERT_THAT(reader.completion_statuses(), IsEmpty());
+  target.notify_drop(transport::drop_notice(0, 100, wire::DropCause::kPortDown, 0));
+  fabric.run_until_idle();
+  EXPECT_THAT(reader.completion_statuses(), ElementsAre(IBV_WC_SUCCESS));
+}
+
 TEST(LosslessLink, WhatIsDroppedBehindAnRnrNakStartsNoTimeout) {
   SimulatedFabric fabric({.lossless = true, .retry_count = 0});
   auto& [sender, receiver] = fabric.pair();

@@ -275,6 +275,8 @@ INSTANTIATE_TEST_SUITE_P(
         Scenario{"StormyWithLongPackets", {.mtus_per_packet = 4, .weather = kStormy}},
         Scenario{"LosingUnderAWindow", {.windowed = true, .weather = {.lose = 10}}},
         Scenario{"StormyUnderAWindow", {.windowed = true, .weather = kStormy}},
+        // Here a timer runs only after word of a loss.
+        Scenario{"StormyOnALosslessLink", {.lossless = true, .weather = kStormy}},
         // With no retries allowed, any needless one fails the run.
         Scenario{"Lossless",
                  {.lossless = true,

@@ -194,6 +194,10 @@ std::size_t SimulatedQp::max_payload() {
 
 bool SimulatedQp::acknowledge(std::uint32_t psn) {
   if (!is_lossless() || link_is_full) return false;
+  if (fabric_.settings_.weather.lose != 0) {
+    fabric_.carry(*this, endpoint_.responder().acknowledgement(wire::kAck, psn), {});
+    return true;
+  }
   fabric_.future_.insert(
       {now() + kLatency,
        {SimulatedFabric::Happening::What::kBareAck, &fabric_.peer_of(*this), {.psn = psn}}});
@@ -267,6 +271,7 @@ void SimulatedFabric::make_room(SimulatedQp& sender) {
 SimulatedFabric::Fate SimulatedFabric::fate_of(const wire::Packet& packet) {
   const auto scripted = scripted_.find({packet.operation, counts_[packet.operation]++});
   if (scripted != scripted_.end()) return scripted->second;
+  if (packet.operation == Operation::kDropNotice) return {1, 0};
   const Weather& weather = settings_.weather;
   const auto jitter = [&] { return Nanoseconds{random(20 * kLatency)}; };
   if (chance(weather.repeat)) return {2, chance(10) ? kTimeout + jitter() : jitter()};
@@ -289,13 +294,28 @@ SimulatedFabric::Fate SimulatedFabric::fate_of(const wire::Packet& packet) {
   return fate;
 }
 
-void SimulatedFabric::carry(const SimulatedQp& from, const wire::Packet& packet,
+void SimulatedFabric::carry(SimulatedQp& from, const wire::Packet& packet,
                             const std::vector<std::byte>& payload) {
   sent_.push_back(packet);
   const Fate fate = fate_of(packet);
   for (unsigned copy = 1; copy <= fate.copies; ++copy) {
     future_.insert({now_ + kLatency + (copy == fate.copies ? fate.delay : 0),
                     {Happening::What::kPacket, &peer_of(from), packet, payload}});
+  }
+  if (settings_.lossless && packet.operation != Operation::kDropNotice) own_up(from, packet, fate);
+}
+
+// As fault rules do on shared memory: the requester is told of each packet that is lost or held,
+// and of each that passes a held one.
+void SimulatedFabric::own_up(SimulatedQp& from, const wire::Packet& packet, Fate fate) {
+  Nanoseconds& held_until = held_until_[&from];
+  held_until = std::max(held_until, now_ + fate.delay);
+  if (fate.copies != 0 && held_until == now_) return;
+  const wire::Packet notice = transport::drop_notice(0, packet.psn, wire::DropCause::kFault, 0);
+  if (wire::is_request(packet.operation)) {
+    future_.insert({now_, {Happening::What::kPacket, &from, notice}});
+  } else {
+    carry(from, notice, {});
   }
 }
 

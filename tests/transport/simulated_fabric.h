@@ -191,8 +191,8 @@ class SimulatedFabric {
   SimulatedQp& peer_of(const SimulatedQp& qp) { return pair_[&qp == pair_.data() ? 1 : 0]; }
   void script(Operation operation, unsigned skip, unsigned copies, Nanoseconds delay);
   Fate fate_of(const wire::Packet& packet);
-  void carry(const SimulatedQp& from, const wire::Packet& packet,
-             const std::vector<std::byte>& payload);
+  void carry(SimulatedQp& from, const wire::Packet& packet, const std::vector<std::byte>& payload);
+  void own_up(SimulatedQp& from, const wire::Packet& packet, Fate fate);
 
   Settings settings_;
   std::mt19937 random_;
@@ -202,6 +202,7 @@ class SimulatedFabric {
   std::map<Operation, std::size_t> counts_;
   std::map<std::pair<Operation, std::size_t>, Fate> scripted_;
   std::map<std::tuple<std::uint32_t, Operation, std::uint32_t>, unsigned> harm_done_;
+  std::map<const SimulatedQp*, Nanoseconds> held_until_;
   std::array<SimulatedQp, 2> pair_;
 };
 
