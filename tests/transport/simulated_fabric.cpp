@@ -211,7 +211,7 @@ transport::Congestion* SimulatedQp::congestion() {
 }
 
 void SimulatedQp::notify_drop(const wire::Packet& notice) {
-  if (is_lossless()) fabric_.carry(*this, notice, {});
+  if (is_lossless()) fabric_.launch(*this, notice, {});
 }
 
 bool SimulatedQp::claim_receive(const wire::Routing* /*routing*/,
@@ -294,20 +294,23 @@ SimulatedFabric::Fate SimulatedFabric::fate_of(const wire::Packet& packet) {
   return fate;
 }
 
-void SimulatedFabric::carry(SimulatedQp& from, const wire::Packet& packet,
-                            const std::vector<std::byte>& payload) {
+SimulatedFabric::Fate SimulatedFabric::launch(const SimulatedQp& from, const wire::Packet& packet,
+                                              const std::vector<std::byte>& payload) {
   sent_.push_back(packet);
   const Fate fate = fate_of(packet);
   for (unsigned copy = 1; copy <= fate.copies; ++copy) {
     future_.insert({now_ + kLatency + (copy == fate.copies ? fate.delay : 0),
                     {Happening::What::kPacket, &peer_of(from), packet, payload}});
   }
-  if (settings_.lossless && packet.operation != Operation::kDropNotice) own_up(from, packet, fate);
+  return fate;
 }
 
-// As fault rules do on shared memory: the requester is told of each packet that is lost or held,
+// On a lossless link the requester is told, as by fault rules, of each packet that is lost or held,
 // and of each that passes a held one.
-void SimulatedFabric::own_up(SimulatedQp& from, const wire::Packet& packet, Fate fate) {
+void SimulatedFabric::carry(SimulatedQp& from, const wire::Packet& packet,
+                            const std::vector<std::byte>& payload) {
+  const Fate fate = launch(from, packet, payload);
+  if (!settings_.lossless) return;
   Nanoseconds& held_until = held_until_[&from];
   held_until = std::max(held_until, now_ + fate.delay);
   if (fate.copies != 0 && held_until == now_) return;
@@ -315,7 +318,7 @@ void SimulatedFabric::own_up(SimulatedQp& from, const wire::Packet& packet, Fate
   if (wire::is_request(packet.operation)) {
     future_.insert({now_, {Happening::What::kPacket, &from, notice}});
   } else {
-    carry(from, notice, {});
+    launch(from, notice, {});
   }
 }
 

@@ -192,7 +192,8 @@ class SimulatedFabric {
   void script(Operation operation, unsigned skip, unsigned copies, Nanoseconds delay);
   Fate fate_of(const wire::Packet& packet);
   void carry(SimulatedQp& from, const wire::Packet& packet, const std::vector<std::byte>& payload);
-  void own_up(SimulatedQp& from, const wire::Packet& packet, Fate fate);
+  Fate launch(const SimulatedQp& from, const wire::Packet& packet,
+              const std::vector<std::byte>& payload);
 
   Settings settings_;
   std::mt19937 random_;
